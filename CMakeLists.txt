@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+project(mcpsidecar VERSION 0.1.0 LANGUAGES CXX)
+
+option(MCPSIDECAR_TESTS "Build the unit tests" ON)
+option(MCPSIDECAR_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
+include(cmake/Folder.cmake)
+
+# Bottom row first. A folder may include only the folders that it names here, and theirs.
+mcpsidecar_folder(base LIBRARIES httplib Boost::filesystem OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
+mcpsidecar_folder(policy USES base LIBRARIES ${SECCOMP_LIBRARY})
+mcpsidecar_folder(link USES policy)
+mcpsidecar_folder(engine USES policy)
+mcpsidecar_folder(record USES link)
+mcpsidecar_folder(mcp USES base)
+mcpsidecar_folder(guest USES link)
+mcpsidecar_folder(sandbox USES link)
+mcpsidecar_folder(gateway USES mcp record)
+mcpsidecar_folder(demo USES mcp)
+mcpsidecar_folder(run USES demo engine gateway sandbox)
+mcpsidecar_folder(cli USES guest run)
+
+mcpsidecar_embed(mcpsidecar_base
+  sandbox_spec.toml
+  agent/sandbox_agent/*.py
+  sidecar/*
+  src/demo/assets/*
+  src/policy/assets/*)
+set_source_files_properties(src/base/self.cpp PROPERTIES
+  COMPILE_DEFINITIONS "MCPSIDECAR_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(mcpsidecar src/main.cpp)
+target_link_libraries(mcpsidecar PRIVATE mcpsidecar_cli)
+# The build id names the volume that carries this binary into containers.
+target_link_options(mcpsidecar PRIVATE -static-pie -Wl,--build-id=sha1 -Wl,--gc-sections -Wl,-z,relro,-z,now
+  $<$<CONFIG:Release>:-s>)
+
+if(MCPSIDECAR_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,35 @@
+# mcpsidecar_folder(NAME [USES folder...] [LIBRARIES library...]) makes src/NAME one static library, and
+# fails if it includes a folder that isn't below it.
+function(mcpsidecar_folder name)
+  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${name}/*.cpp")
+  file(GLOB headers "${PROJECT_SOURCE_DIR}/include/mcpsidecar/${name}/*.hpp")
+  set(target mcpsidecar_${name})
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(${target} PRIVATE ${ARG_LIBRARIES})
+
+  set(visible ${name})
+  foreach(used IN LISTS ARG_USES)
+    target_link_libraries(${target} PUBLIC mcpsidecar_${used})
+    get_target_property(below mcpsidecar_${used} MCPSIDECAR_VISIBLE)
+    list(APPEND visible ${below})
+  endforeach()
+  set_target_properties(${target} PROPERTIES MCPSIDECAR_VISIBLE "${visible}")
+  foreach(file IN LISTS sources headers)
+    file(STRINGS "${file}" includes REGEX "^#include \"mcpsidecar/")
+    foreach(line IN LISTS includes)
+      string(REGEX REPLACE "^#include \"mcpsidecar/([a-z]+)/.*" "\\1" folder "${line}")
+      if(NOT folder IN_LIST visible)
+        message(FATAL_ERROR "${file} includes ${folder}/, which is not below ${name}/")
+      endif()
+    endforeach()
+  endforeach()
+  target_precompile_headers(${target} REUSE_FROM mcpsidecar_pch)
+endfunction()
+
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/generated/pch.cpp" CONTENT "")
+add_library(mcpsidecar_pch OBJECT "${CMAKE_BINARY_DIR}/generated/pch.cpp")
+target_precompile_headers(mcpsidecar_pch PRIVATE
+  <algorithm> <chrono> <condition_variable> <filesystem> <functional> <future> <map> <mutex> <optional>
+  <set> <span> <string> <thread> <vector> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "mcpsidecar/base/fd.hpp"
+
+namespace mcpsidecar {
+
+namespace fs = std::filesystem;
+
+// Relative path to content.
+using FileSet = std::map<std::string, std::string>;
+
+Fd open_file(const fs::path& path, int flags, mode_t mode = 0666);
+
+// Throws if the file is longer than `limit`.
+std::string read_file(const fs::path& path, size_t limit = size_t{64} << 20);
+std::optional<std::string> try_read_file(const fs::path& path);
+
+// Replaces the file in one step, so a reader or a crash never sees half of it.
+void write_file(const fs::path& path, std::string_view content);
+void write_files(const fs::path& folder, const FileSet& files);
+
+// Opens `relative` under the folder `root`, following no link and no "..". With O_CREAT it makes missing
+// parents. On failure the result is empty, and errno says why.
+Fd open_beneath(int root, std::string_view relative, int flags, mode_t mode = 0666);
+
+void make_directories(const fs::path& path);
+
+// $XDG_STATE_HOME/mcpsidecar/NAME, created for the caller alone.
+fs::path state_directory(std::string_view name);
+
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+}  // namespace mcpsidecar

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string_view>
+
+// Status for people, on stderr. Control characters are escaped, since a message may quote a sandbox.
+namespace mcpsidecar::log {
+
+enum class Level { kDebug, kStatus, kWarning, kError };
+
+void set_verbose(bool verbose);
+void write(Level level, std::string_view message);
+void report(const std::exception& error);
+
+template <typename... Args>
+void debug(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::kDebug, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void status(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::kStatus, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void warning(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::kWarning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace mcpsidecar::log

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/base/units.hpp"
+
+namespace mcpsidecar {
+
+std::optional<fs::path> find_program(const std::string& name);
+
+// A child on three pipes, in a session of its own: Ctrl-C at the terminal reaches only us.
+// Destruction kills and reaps it.
+class Process {
+ public:
+  explicit Process(const Strings& argv, const Environment& extra_environment = {});
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  // The exit code, or 128+N for signal N; nullopt if it still runs at the deadline.
+  std::optional<int> wait_until(Deadline deadline);
+  // Signals the child's process group.
+  void kill(int signal) const;
+
+  Fd input;
+  Fd output;
+  Fd errors;
+
+ private:
+  pid_t pid_ = -1;
+  Fd pidfd_;
+  std::optional<int> status_;
+};
+
+struct Command {
+  Strings argv;
+  Environment environment;
+  std::optional<Milliseconds> timeout;
+  // Whether Ctrl-C ends it, with interrupt::Interrupted.
+  bool interruptible = false;
+  // Sees each line of both streams as it comes.
+  std::function<void(std::string_view)> on_line;
+};
+
+struct CommandResult {
+  Strings argv;
+  int code = 0;
+  std::string output;
+  std::string errors;
+};
+
+// Runs a command to its end. A non-zero exit is a result, not an error.
+CommandResult run_command(const Command& command);
+
+}  // namespace mcpsidecar

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace mcpsidecar {
+
+std::string_view version();
+
+// The linker's hash of this executable, in hex.
+std::string build_id();
+
+// Call first in main.
+void prepare_process();
+
+}  // namespace mcpsidecar

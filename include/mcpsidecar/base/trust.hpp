@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "mcpsidecar/base/files.hpp"
+
+namespace mcpsidecar {
+
+// The host's trusted certificates plus those in `extra`, as PEM. Anything else in the files, such as a
+// private key, is left out, since the result goes into sandboxes.
+std::string load_ca_bundle(const std::optional<fs::path>& extra);
+
+}  // namespace mcpsidecar

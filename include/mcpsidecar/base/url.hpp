@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mcpsidecar {
+
+// "host", "host:port", "[v6]" or "[v6]:port". The host is lower-cased, and loses its brackets.
+struct Authority {
+  std::string host;
+  std::optional<std::uint16_t> port;
+
+  static std::optional<Authority> parse(std::string_view text);
+  [[nodiscard]] std::string text() const;
+};
+
+// An http or https URL.
+struct Url {
+  bool tls = false;
+  std::string user_info;
+  std::string host;
+  std::uint16_t port = 0;
+  // Path and query.
+  std::string target;
+
+  static std::optional<Url> parse(std::string_view text);
+  [[nodiscard]] bool has_default_port() const { return port == (tls ? 443 : 80); }
+  // Scheme, host and port: the part that never holds a credential.
+  [[nodiscard]] std::string origin() const;
+};
+
+}  // namespace mcpsidecar

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "mcpsidecar/base/text.hpp"
+
+// Each subcommand: its arguments, and a function that returns the exit code.
+namespace mcpsidecar::cli {
+
+inline constexpr const char* kDefaultSpec = "sandbox_spec.toml";
+
+// For the commands that fetch packages.
+struct BuildArguments {
+  std::string ca_bundle;
+  std::string build_network;
+};
+
+struct RunArguments {
+  std::string spec;
+  Strings command;
+  BuildArguments build;
+  std::string base_directory = ".docker_sandbox";
+  std::string egress_network;
+  Strings resolvers;
+  std::string subnet_range;
+  bool keep_container = false;
+  bool demo = false;
+};
+int run_workload(const RunArguments& arguments);
+
+struct CheckArguments {
+  std::string spec;
+  std::string emit;
+  bool json = false;
+};
+int check(const CheckArguments& arguments);
+
+int image_build(const std::string& spec, const BuildArguments& arguments);
+int image_pull();
+int image_bootstrap(const BuildArguments& arguments);
+
+struct CleanArguments {
+  bool images = false;
+  bool json = false;
+};
+int clean(const CleanArguments& arguments);
+
+struct SidecarArguments {
+  std::string spec;
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 8000;
+  std::string transport = "streamable-http";
+  std::string audit_log;
+  std::string resources;
+  std::string ca_bundle;
+  bool no_auth = false;
+};
+int sidecar(const SidecarArguments& arguments);
+
+// The host's certificates, with those of --ca-bundle or else SSL_CERT_FILE.
+std::string trusted_certificates(const std::string& flag);
+
+int main(int argc, char** argv);
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/policy/image.hpp"
+
+namespace mcpsidecar::engine {
+
+struct BuildOptions {
+  std::string ca_bundle_pem;
+  // Docker's --network for build steps. Empty picks one.
+  std::string network;
+};
+
+// Shows progress on stderr. Throws with the end of the build's output.
+void build_image(const policy::ImageRecipe& recipe, const std::string& tag, const BuildOptions& options);
+
+void pull_image(const std::string& name);
+
+// Both leave policy::kDefaultBase in the engine.
+void pull_default_base();
+void bootstrap_default_base(const BuildOptions& options);
+
+// Keeps other runs of this user from making the same thing at the same time.
+class BuildLock {
+ public:
+  explicit BuildLock(const std::string& subject);
+
+ private:
+  Fd file_;
+};
+
+}  // namespace mcpsidecar::engine

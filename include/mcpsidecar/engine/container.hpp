@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "mcpsidecar/engine/images.hpp"
+#include "mcpsidecar/engine/scope.hpp"
+#include "mcpsidecar/policy/confinement.hpp"
+
+namespace mcpsidecar::engine {
+
+// A sandbox's container. Every one is hardened alike, and differs only in these.
+struct ContainerSpec {
+  std::string name;
+  Image image;
+  std::string binary_volume;
+  policy::Confinement confinement;
+  fs::path seccomp_profile;
+
+  std::string network = "none";
+  std::string address;
+  Strings aliases;
+  // Name to address, for /etc/hosts.
+  std::map<std::string, std::string> hosts;
+  // Only Squid resolves names: with the engine's resolver, or with these.
+  bool resolves_names = false;
+  Strings resolvers;
+
+  bool keep = false;
+};
+
+// What follows `docker run` or `docker create`.
+Strings container_arguments(const ContainerSpec& spec, const Scope& scope);
+
+}  // namespace mcpsidecar::engine

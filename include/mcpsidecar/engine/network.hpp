@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mcpsidecar/base/cidr.hpp"
+#include "mcpsidecar/base/process.hpp"
+#include "mcpsidecar/engine/scope.hpp"
+
+namespace mcpsidecar::engine {
+
+struct Network {
+  std::string name;
+  Cidr subnet;
+  CommandResult creation;
+};
+
+// A small network with no gateway and no address for the host, in `range` or one of the default ranges.
+Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range);
+
+// Throws if there is no such network, or if Squid couldn't join it.
+std::vector<Cidr> subnets_of(const std::string& network);
+
+// The /28s of the first of `ranges` that has any clear of `taken`.
+std::vector<Cidr> free_subnets(const std::vector<Cidr>& ranges, const std::vector<Cidr>& taken);
+
+}  // namespace mcpsidecar::engine

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "mcpsidecar/base/fd.hpp"
+#include "mcpsidecar/policy/confinement.hpp"
+
+namespace mcpsidecar::guest {
+
+// A ruleset that denies every file access that this kernel can deny, apart from `rules`, and signals and
+// abstract sockets that cross its edge. A path that the image lacks is passed over. Throws without Landlock.
+Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules);
+
+// Safe between fork and exec.
+bool enter_landlock(int ruleset);
+
+}  // namespace mcpsidecar::guest

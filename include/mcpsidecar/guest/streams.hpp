@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "mcpsidecar/link/outbox.hpp"
+
+namespace mcpsidecar::guest {
+
+// Moves bytes between commands' pipes and the link, each stream within its window.
+class Streams {
+ public:
+  explicit Streams(link::Outbox& link) : link_(link) {}
+
+  void open(std::uint32_t stream, Fd pipe);
+  // Takes kData, kEnd, kCredit and kClose. A stream that has ended here is passed over.
+  void handle(const link::Frame& frame);
+
+  void add_poll_entries(std::vector<pollfd>& entries) const;
+  void transfer();
+
+  [[nodiscard]] bool has_unread_output(std::uint32_t stream) const;
+  [[nodiscard]] bool all_output_ended() const { return outward_.empty(); }
+
+ private:
+  struct Inward {
+    link::Outbox pipe;
+    bool ended = false;
+  };
+  struct Outward {
+    Fd pipe;
+    std::int64_t credit = link::kWindow;
+  };
+
+  // Each returns false once its stream is over.
+  bool transfer(std::uint32_t stream, Inward& inward);
+  bool transfer(std::uint32_t stream, Outward& outward);
+  [[nodiscard]] bool may_read(const Outward& outward) const;
+
+  link::Outbox& link_;
+  std::map<std::uint32_t, Inward> inward_;
+  std::map<std::uint32_t, Outward> outward_;
+};
+
+}  // namespace mcpsidecar::guest

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace mcpsidecar::guest {
+
+// PID 1 of every sandbox. It serves the link on stdin and stdout, and returns when that closes, which ends
+// the container and all in it.
+int supervise();
+
+}  // namespace mcpsidecar::guest

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/policy/confinement.hpp"
+
+// The payloads of the link. Each decode() throws on what it can't accept.
+namespace mcpsidecar::link {
+
+struct SandboxSettings {
+  // The anonymous memory at which the supervisor kills every command.
+  Bytes memory = 0;
+  // The folder to sync to the host, if any, and the most that the host will take.
+  std::string output_folder;
+  Bytes output_bytes = 0;
+  std::uint64_t output_files = 0;
+
+  [[nodiscard]] std::string encode() const;
+  static SandboxSettings decode(std::string_view payload);
+};
+
+struct ExecRequest {
+  Strings argv;
+  Environment environment;
+  std::string directory = "/";
+  std::vector<policy::PathRule> paths;
+  policy::SyscallGrants syscalls;
+  Bytes file_size = 0;
+  // Adds descriptors 3 and 4, for a server of ours to talk to the host.
+  bool control_channel = false;
+  // If set, the command counts as started only once this TCP port listens.
+  std::uint16_t ready_port = 0;
+
+  [[nodiscard]] std::string encode() const;
+  static ExecRequest decode(std::string_view payload);
+};
+
+struct ExitReport {
+  enum class Kind : std::uint8_t {
+    kExited,
+    kSignaled,
+    kOutOfMemory,
+    kNotFound,
+    kNotExecutable,
+    kNotContained
+  };
+
+  Kind kind = Kind::kExited;
+  // The exit code, or the signal.
+  int number = 0;
+  // Why it didn't start.
+  std::string detail;
+
+  [[nodiscard]] std::string encode() const;
+  static ExitReport decode(std::string_view payload);
+};
+
+// What the last sync of the output folder left behind.
+struct OutputReport {
+  struct Skipped {
+    std::string path;
+    std::string reason;
+  };
+  static constexpr size_t kMaxListed = 100;
+
+  std::vector<Skipped> skipped;
+  std::uint64_t skipped_count = 0;
+  // Sparse files and hard links can add up to more than their folder holds.
+  bool over_limit = false;
+
+  [[nodiscard]] std::string encode() const;
+  static OutputReport decode(std::string_view payload);
+};
+
+// One step in making a file tree on the other side. Into a sandbox, paths are absolute; out of one, they are
+// relative to its output folder, and only regular files travel.
+struct FileChange {
+  enum class Operation : std::uint8_t {
+    kResize,  // create the file if need be, and give it the size `number`
+    kWrite,   // put `data` at the offset `number`
+    kRemove,
+    kDirectory,
+    kSymlink,  // to `data`
+    kMakeExecutable,
+  };
+  static constexpr size_t kBlockSize = size_t{256} << 10;
+  static constexpr size_t kMaxOutputPath = 1024;
+  static constexpr size_t kMaxOutputDepth = 32;
+
+  Operation operation;
+  std::string_view path;
+  std::uint64_t number = 0;
+  std::string_view data;
+
+  [[nodiscard]] std::string encode() const;
+  // The result points into `payload`.
+  static FileChange decode(std::string_view payload);
+};
+
+}  // namespace mcpsidecar::link

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "mcpsidecar/base/fd.hpp"
+#include "mcpsidecar/link/frame.hpp"
+
+namespace mcpsidecar::link {
+
+// Bytes on their way into a pipe. Adding never blocks.
+class Outbox {
+ public:
+  Outbox() = default;
+  explicit Outbox(Fd pipe);
+
+  void add(std::string_view bytes) { pending_ += bytes; }
+  void send(FrameType type, std::uint32_t id = 0, std::string_view payload = {});
+  // Writes what the pipe takes now, and returns how much that was. If the reader has gone, it closes.
+  size_t flush();
+  void close();
+
+  [[nodiscard]] bool is_open() const { return static_cast<bool>(pipe_); }
+  [[nodiscard]] size_t backlog() const { return pending_.size() - written_; }
+  // Waits for room, if there is anything to write.
+  [[nodiscard]] pollfd poll_entry() const { return {backlog() > 0 ? pipe_.get() : -1, POLLOUT, 0}; }
+
+ private:
+  Fd pipe_;
+  std::string pending_;
+  size_t written_ = 0;
+};
+
+}  // namespace mcpsidecar::link

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/mcp/server.hpp"
+
+// The server's side of each transport.
+namespace mcpsidecar::mcp {
+
+struct HttpEndpoint {
+  std::string path = "/mcp";
+  // The names that the Host header may give, beside loopback. This stops DNS rebinding. "*" allows any.
+  Strings hosts;
+  // If not empty, the bearer token that each request needs.
+  std::string token;
+};
+
+// Streamable HTTP. It sends nothing unasked, so it opens no stream and gives out no session id.
+http::Server::Handler http_handler(Service& service, HttpEndpoint endpoint);
+
+// One message a line. Returns once `input` has ended and every request has its answer.
+void serve_stdio(Service& service, int input, int output);
+
+}  // namespace mcpsidecar::mcp

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/policy/limits.hpp"
+#include "mcpsidecar/policy/seccomp.hpp"
+
+namespace mcpsidecar::policy {
+
+struct ModelProvider {
+  std::string domain;
+  std::string key_variable;
+};
+
+// One name of the spec's `capabilities`, and all that it brings.
+struct Capability {
+  std::string name;
+  bool needs_network = false;
+  std::optional<ModelProvider> provider;
+  Strings pip;
+  Strings apt;
+  Environment environment;
+  SyscallGrants syscalls;
+  // Raises default limits. The spec's own [limits] come after.
+  void (*raise_limits)(Limits&) = nullptr;
+};
+
+const std::vector<Capability>& all_capabilities();
+const Capability* find_capability(std::string_view name);
+
+}  // namespace mcpsidecar::policy

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/units.hpp"
+#include "mcpsidecar/policy/limits.hpp"
+#include "mcpsidecar/policy/seccomp.hpp"
+
+namespace mcpsidecar::policy {
+
+// `access` is some of the letters r, w and x.
+struct PathRule {
+  std::string path;
+  std::string access;
+};
+
+void to_json(Json& json, const PathRule& rule);
+void from_json(const Json& json, PathRule& rule);
+
+// A tmpfs.
+struct Folder {
+  std::string path;
+  Bytes size = 0;
+  // Whether Landlock lets the command write there. The supervisor always can.
+  bool writable = true;
+  bool executable = false;
+
+  [[nodiscard]] std::uint64_t inodes() const;
+};
+
+// All that holds one container's command in.
+struct Confinement {
+  Limits limits;
+  std::vector<Folder> folders;
+  // What it may use of the image, /proc, /sys and /dev.
+  std::vector<PathRule> system_paths;
+  SyscallGrants syscalls;
+
+  // The Landlock policy: `system_paths` and the folders.
+  [[nodiscard]] std::vector<PathRule> landlock_rules() const;
+  // The cgroup's limit. tmpfs pages count against it, so it holds every folder when full.
+  [[nodiscard]] Bytes hard_memory() const;
+  [[nodiscard]] Bytes file_size() const;
+  [[nodiscard]] const Folder& folder(std::string_view path) const;
+};
+
+// What any program needs of its image.
+std::vector<PathRule> common_system_paths();
+
+Confinement squid_confinement();
+// For the servers built into this binary: the sidecar, and the demo's stand-ins.
+Confinement builtin_server_confinement();
+
+}  // namespace mcpsidecar::policy

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mcpsidecar/policy/catalogue.hpp"
+#include "mcpsidecar/policy/spec.hpp"
+
+namespace mcpsidecar::policy {
+
+// A value, with the line of the spec and the key or capability that brought it.
+template <typename T>
+struct Grant {
+  T value;
+  int line = 0;
+  std::string reason;
+};
+
+template <typename T>
+using Grants = std::vector<Grant<T>>;
+
+// What one of Squid's clients may reach.
+struct ClientEgress {
+  std::string name;
+  Grants<HostRule> hosts;
+  // Names that may resolve to any address, because the user gave them as a URL.
+  Grants<HostRule> trusted_hosts;
+  // Reachable as literals, and as what a listed name resolves to.
+  Grants<AddressRule> addresses;
+  // Refused although a grant covers them: the sidecar's upstreams.
+  Grants<HostRule> closed_hosts;
+  Grants<AddressRule> closed_addresses;
+};
+
+struct Egress {
+  Grants<HostRule> denied;
+  ClientEgress workload{"workload"};
+  std::optional<ClientEgress> sidecar;
+};
+
+// `catalogue` is null for a run with no sidecar.
+Egress resolve_egress(const Spec& spec, const Catalogue* catalogue);
+
+}  // namespace mcpsidecar::policy

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/policy/spec.hpp"
+
+namespace mcpsidecar::policy {
+
+// Pulled as kDefaultBaseSource, or made by `image bootstrap`.
+inline constexpr const char* kDefaultBase = "mcpsidecar-base:bookworm";
+inline constexpr const char* kDefaultBaseSource = "debian:bookworm-slim";
+
+// All that goes into an image, and so into its tag. The host's CA bundle and index settings only decide
+// where the same packages come from, and are no part of it.
+struct ImageRecipe {
+  std::string repository;
+  std::string base;
+  // The build context, with its Dockerfile.
+  FileSet files;
+
+  [[nodiscard]] const std::string& dockerfile() const { return files.at("Dockerfile"); }
+  [[nodiscard]] std::string tag(std::string_view base_id) const;
+};
+
+// The packages of the spec and of its capabilities.
+struct Packages {
+  Strings apt;
+  Strings pip;
+  Strings npm;
+};
+Packages packages_of(const Spec& spec);
+
+ImageRecipe workload_recipe(const Spec& spec);
+ImageRecipe squid_recipe();
+
+}  // namespace mcpsidecar::policy

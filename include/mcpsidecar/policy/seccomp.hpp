@@ -1,0 +1,37 @@
+#pragma once
+
+#include <linux/filter.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "mcpsidecar/base/json.hpp"
+
+namespace mcpsidecar::policy {
+
+// Each way in which a filter can be wider than the narrowest.
+struct SyscallGrants {
+  bool processes = false;
+  bool listen = false;
+  bool udp = false;
+  // Read-only queries of interfaces and routes.
+  bool netlink = false;
+  // A memfd can be executed whatever the mount options and Landlock say.
+  bool memfd = false;
+  bool sysv_ipc = false;
+
+  bool operator==(const SyscallGrants&) const = default;
+};
+
+void to_json(Json& json, const SyscallGrants& grants);
+void from_json(const Json& json, SyscallGrants& grants);
+
+// The profile for Docker. It binds the supervisor too, so it adds what that needs to `grants`.
+Json seccomp_profile(const SyscallGrants& grants);
+
+// The filter that the supervisor stacks on the profile before an exec, for this architecture.
+std::vector<sock_filter> compile_seccomp_filter(const SyscallGrants& grants);
+
+}  // namespace mcpsidecar::policy

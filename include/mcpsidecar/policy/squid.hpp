@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "mcpsidecar/base/cidr.hpp"
+#include "mcpsidecar/policy/egress.hpp"
+
+namespace mcpsidecar::policy {
+
+// The fixed addresses on a run's internal network. Docker keeps the first for a gateway that isn't there.
+struct Addresses {
+  Cidr subnet;
+
+  [[nodiscard]] std::string squid() const { return nth(2); }
+  [[nodiscard]] std::string sidecar() const { return nth(3); }
+  [[nodiscard]] std::string workload() const { return nth(4); }
+  [[nodiscard]] std::string nth(unsigned n) const { return Cidr::ipv4(subnet.first_ipv4() + n).address(); }
+};
+
+// `outer_subnets` are those of --egress-network: listed names may resolve into them.
+std::string squid_conf(const Egress& egress, const Addresses& addresses,
+                       const std::vector<Cidr>& outer_subnets);
+
+}  // namespace mcpsidecar::policy

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "mcpsidecar/record/journal.hpp"
+
+namespace mcpsidecar::record {
+
+inline constexpr std::string_view kEgress = "egress";
+
+// The fields of an egress event, from a line in the `egress` format of squid.conf. `clients` gives the name
+// for each address. nullopt for a line of any other shape.
+std::optional<Json> parse_squid_line(std::string_view line,
+                                     const std::map<std::string, std::string>& clients);
+
+// egress.jsonl: a view of the journal with one record for each request that Squid saw.
+class EgressLog {
+ public:
+  struct Totals {
+    size_t allowed = 0;
+    size_t refused = 0;
+    // "host:port (reason)" to its count, for the first few of each.
+    std::map<std::string, size_t> refusals;
+    std::map<std::string, size_t> failures;
+  };
+
+  explicit EgressLog(const fs::path& path) : file_(path) {}
+  void add(const Json& event);
+
+  [[nodiscard]] const Totals& totals() const { return totals_; }
+
+ private:
+  LineFile file_;
+  Totals totals_;
+};
+
+}  // namespace mcpsidecar::record

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/units.hpp"
+
+namespace mcpsidecar::record {
+
+// A JSON Lines file that only grows, by whole lines. Several processes may share one.
+class LineFile {
+ public:
+  explicit LineFile(fs::path path);
+  // Throws, and leaves no part of the line, if it can't be written. Returns its size.
+  size_t append(const Json& value);
+
+ private:
+  fs::path path_;
+  Fd fd_;
+};
+
+// Calls `visit` for each whole JSON object in the file.
+void read_lines(const fs::path& path, const std::function<void(const Json&)>& visit);
+
+// The one log of what happened. Every other log is a view, fed from here. Safe to share between threads.
+class Journal {
+ public:
+  using View = std::function<void(const Json& event)>;
+
+  Journal(const fs::path& path, View view, std::uint64_t last_sequence = 0)
+      : file_(path), view_(std::move(view)), sequence_(last_sequence) {}
+
+  // Adds `event`, `seq` and, unless `fields` has one, `timestamp_utc`. Once it returns, the record is with
+  // the kernel.
+  void append(std::string_view event, Json fields);
+  [[nodiscard]] Bytes size() const;
+
+ private:
+  mutable std::mutex mutex_;
+  LineFile file_;
+  View view_;
+  std::uint64_t sequence_;
+  Bytes size_ = 0;
+};
+
+}  // namespace mcpsidecar::record

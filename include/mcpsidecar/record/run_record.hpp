@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/record/call_log.hpp"
+#include "mcpsidecar/record/egress_log.hpp"
+#include "mcpsidecar/record/journal.hpp"
+#include "mcpsidecar/record/outcome.hpp"
+
+namespace mcpsidecar::record {
+
+inline constexpr int kFormatVersion = 1;
+
+// Makes BASE/runs/run-YYYY-mm-dd-HH-MM-SS, with a suffix if that is taken, and returns its absolute path.
+fs::path create_run_directory(const fs::path& base);
+
+// A run directory while it is being written. Only the host writes there.
+class RunRecord {
+ public:
+  // `metadata` starts run-metadata.json. Its container names say which logs the run has.
+  RunRecord(fs::path directory, Json metadata);
+
+  [[nodiscard]] const fs::path& directory() const { return directory_; }
+  Journal& journal() { return *journal_; }
+
+  void write(const std::string& name, std::string_view content) const;
+  void update_metadata(const Json& fields);
+  // Completes the logs and the metadata, and copies answer.txt up. No event may come after.
+  void finish(const Ending& ending);
+
+  [[nodiscard]] const std::optional<CallLog>& calls() const { return calls_; }
+  [[nodiscard]] const std::optional<EgressLog>& egress() const { return egress_; }
+
+  // Finishes the record of a run whose host process was killed, rebuilding the logs from the journal.
+  // Returns false if it was finished already, or is gone.
+  static bool recover(const fs::path& directory);
+
+ private:
+  void show(const Json& event);
+
+  fs::path directory_;
+  Json metadata_;
+  std::optional<CallLog> calls_;
+  std::optional<EgressLog> egress_;
+  std::unique_ptr<Journal> journal_;
+};
+
+}  // namespace mcpsidecar::record

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "mcpsidecar/run/watch.hpp"
+#include "mcpsidecar/sandbox/sandbox.hpp"
+
+namespace mcpsidecar::run {
+
+// Joins the workload's streams to ours. Output is stored as it arrives, and passed on by threads of their
+// own: a slow reader slows the workload, but holds up neither the record nor a deadline.
+class Console {
+ public:
+  Console(Watch& watch, sandbox::Sandbox& sandbox);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  // The sandbox must have ended.
+  ~Console();
+
+  sandbox::ExecId exec(const link::ExecRequest& request);
+
+  // Whether all output so far has been passed on.
+  [[nodiscard]] bool flushed() const;
+  // From here on, output that our reader isn't ready for is only stored.
+  void stop_waiting_for_reader();
+
+ private:
+  struct Output {
+    link::Channel channel;
+    Fd file;
+    // The front is being written.
+    std::deque<std::string> queue;
+    std::thread thread;
+  };
+
+  void pass_on(Output& output);
+  [[nodiscard]] bool write_out(int fd, std::string_view bytes) const;
+  void feed_input();
+
+  Watch& watch_;
+  sandbox::Sandbox& sandbox_;
+  sandbox::ExecId exec_ = 0;
+  Event impatient_;
+  mutable std::mutex mutex_;
+  std::condition_variable queued_;
+  bool closing_ = false;
+  std::array<Output, 2> outputs_;
+  std::thread input_;
+};
+
+}  // namespace mcpsidecar::run

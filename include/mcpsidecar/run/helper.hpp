@@ -1,0 +1,55 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "mcpsidecar/run/container.hpp"
+
+namespace mcpsidecar::run {
+
+// A server that the workload needs, alone in its container: Squid, the sidecar or the demo's stand-ins.
+class Helper {
+ public:
+  using LineHandler = std::function<void(std::string_view line)>;
+
+  // `role` prefixes its files in the record, and `title` names it in messages.
+  Helper(const Site& site, std::string role, std::string title, const engine::Image& image,
+         const policy::Confinement& confinement);
+  // The link's thread calls into this object, so it has to end first.
+  ~Helper() { container.end(); }
+
+  // `on_line` gets each line of `channel`, on the link's thread.
+  void launch(const link::ExecRequest& request, link::Channel channel = link::Channel::kStdout,
+              LineHandler on_line = {});
+  void send(link::Channel channel, std::string_view bytes) const;
+
+  void signal(int number) const { container.sandbox().signal(exec_, number); }
+
+  [[nodiscard]] bool ready() const;
+  // Why it no longer serves, with the end of its stderr.
+  [[nodiscard]] std::optional<std::string> failure() const;
+  // Stops it once it has no connection left, or at once. Either way, stopped() follows its last output.
+  void stop(bool when_idle);
+  [[nodiscard]] bool stopped() const;
+  [[nodiscard]] bool exited() const;
+
+  // ROLE-start-results.json and ROLE-logs.json. Call after the container has ended.
+  void save_logs(Json earlier_commands) const;
+  [[nodiscard]] std::string captured(link::Channel channel) const;
+  [[nodiscard]] const std::string& title() const { return title_; }
+
+  Container container;
+
+ private:
+  Watch& watch_;
+  std::string role_;
+  std::string title_;
+  sandbox::ExecId exec_ = 0;
+  bool stopping_ = false;
+  std::optional<LineSplitter> lines_;
+  mutable std::mutex mutex_;
+  std::map<link::Channel, std::string> captured_;
+};
+
+}  // namespace mcpsidecar::run

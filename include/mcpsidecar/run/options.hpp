@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "mcpsidecar/base/cidr.hpp"
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::run {
+
+// What the command line adds to a policy: where things are on this host.
+struct Options {
+  fs::path base_directory = ".docker_sandbox";
+  std::string ca_bundle_pem;
+  std::string build_network;
+  // Squid's outer side: an existing network instead of Docker's bridge, and resolvers instead of the
+  // engine's.
+  std::string egress_network;
+  Strings resolvers;
+  std::optional<Cidr> subnet_range;
+  bool keep_container = false;
+  bool demo = false;
+};
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/run/options.hpp"
+
+namespace mcpsidecar::run {
+
+// Runs the workload, leaves its record and nothing else, prints the summary, and returns the exit code.
+// Throws, having started nothing, if the host lacks what the policy needs.
+int perform(const policy::Policy& policy, const Options& options);
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/record/output_mirror.hpp"
+#include "mcpsidecar/run/console.hpp"
+#include "mcpsidecar/run/container.hpp"
+#include "mcpsidecar/sandbox/upload.hpp"
+
+namespace mcpsidecar::run {
+
+// The workload's container: its files in, its command, its streams and its output folder.
+class Workload {
+ public:
+  Workload(const Site& site, const policy::Policy& policy);
+  // The link's thread calls into this object, so it has to end first.
+  ~Workload() { container.end(); }
+
+  void start();
+  // `source` is null unless the spec names one. `pace` may wait, or throw to give up.
+  void upload(const sandbox::SourceTree* source, const std::string& ca_bundle,
+              const std::function<void()>& pace);
+  void release(const Environment& environment);
+
+  [[nodiscard]] bool released() const { return exec_ != 0; }
+  [[nodiscard]] std::optional<link::ExitReport> exit() const;
+  void signal(int number) const;
+
+  [[nodiscard]] Console& console() { return console_.value(); }
+  [[nodiscard]] size_t output_files() const { return output_.file_count(); }
+
+  Container container;
+
+ private:
+  Watch& watch_;
+  const policy::Policy& policy_;
+  record::OutputMirror output_;
+  std::optional<Console> console_;
+  sandbox::ExecId exec_ = 0;
+};
+
+// What a command's own end means for the run.
+record::Ending ending_of(const link::ExitReport& exit, const policy::Policy& policy);
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "mcpsidecar/base/process.hpp"
+#include "mcpsidecar/link/messages.hpp"
+#include "mcpsidecar/link/outbox.hpp"
+
+namespace mcpsidecar::sandbox {
+
+using link::Channel;
+using ExecId = std::uint32_t;
+
+// The host's end of the link to one supervisor. A thread of its own does the I/O, so no method blocks, and
+// every frame that arrives is checked as hostile input. Safe to share between threads.
+class Sandbox {
+ public:
+  // Hooks run on the link's thread. One that throws ends the link.
+  struct Hooks {
+    // After anything that the accessors below can show.
+    std::function<void()> changed = [] {};
+    std::function<void(const link::FileChange&)> output_file;
+  };
+  // Its receiver calls consumed() as it gets rid of the bytes; until then the stream's window stays taken.
+  using OutputHook = std::function<void(ExecId, Channel, std::string_view)>;
+
+  struct ExecState {
+    bool started = false;
+    std::optional<link::ExitReport> exit;
+  };
+
+  // `client` is the command whose stdin and stdout reach the supervisor.
+  Sandbox(const Strings& client, const link::SandboxSettings& settings, Hooks hooks);
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+  void send_file(const link::FileChange& change);
+  ExecId exec(const link::ExecRequest& request, OutputHook on_output);
+  void signal(ExecId exec, int number);
+  void drain(ExecId exec);
+  // Kills what still runs, and syncs the output. finished() follows the last byte of every stream.
+  void finish();
+
+  // Queues input. False once the command has closed that stream.
+  bool write(ExecId exec, Channel channel, std::string_view bytes);
+  [[nodiscard]] size_t unsent(ExecId exec, Channel channel) const;
+  // Ends an input after what is queued, or closes an output under the command.
+  void close(ExecId exec, Channel channel);
+  void consumed(ExecId exec, Channel channel, size_t count);
+
+  [[nodiscard]] bool connected() const;
+  [[nodiscard]] ExecState state(ExecId exec) const;
+  [[nodiscard]] std::optional<link::OutputReport> finished() const;
+  // Why the link is gone, if it is.
+  [[nodiscard]] std::optional<std::string> lost() const;
+  [[nodiscard]] size_t backlog() const;
+  [[nodiscard]] Deadline last_activity() const;
+
+  // Closes the link, at which the container ends itself.
+  void hang_up();
+  // Hangs up and waits for the client, which is killed at the deadline. No hook runs afterwards. Returns
+  // the client's exit code, or nullopt if it was killed.
+  std::optional<int> end(Deadline deadline);
+  // What the client and the supervisor wrote to stderr.
+  [[nodiscard]] std::string diagnostics() const;
+
+ private:
+  struct Stream {
+    // Bytes sent and not yet credited, in whichever direction the stream flows.
+    size_t in_flight = 0;
+    std::string queued;
+    bool ending = false;
+    bool over = false;
+  };
+  struct Exec {
+    ExecState state;
+    OutputHook on_output;
+    std::array<Stream, link::kChannels> streams;
+  };
+
+  void serve();
+  void handle(const link::Frame& frame);
+  void handle_stream(const link::Frame& frame, std::unique_lock<std::mutex>& lock);
+  // These need the mutex.
+  Exec& exec_named(ExecId id);
+  Stream& stream_of(ExecId exec, Channel channel);
+  void send(link::FrameType type, std::uint32_t id = 0, std::string_view payload = {});
+  void release_input(ExecId exec, Channel channel);
+
+  Process client_;
+  Hooks hooks_;
+  Event wake_;
+
+  mutable std::mutex mutex_;
+  link::Outbox outbox_;
+  std::map<ExecId, Exec> execs_;
+  bool connected_ = false;
+  bool hung_up_ = false;
+  Deadline give_up_ = kNever;
+  Deadline last_activity_ = Clock::now();
+  std::optional<link::OutputReport> finished_;
+  std::optional<std::string> lost_;
+  std::string diagnostics_;
+
+  std::thread thread_;
+};
+
+}  // namespace mcpsidecar::sandbox

@@ -1,0 +1,35 @@
+#include "mcpsidecar/base/cidr.hpp"
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::http {
+namespace {
+
+std::string either_case(const std::string& name) {
+  return host_variable(lower(name)).value_or(host_variable(name).value_or(""));
+}
+
+bool bypasses_proxy(const std::string& host) {
+  const std::string exceptions = lower(either_case("NO_PROXY"));
+  for (std::string_view entry : split(exceptions, ',')) {
+    entry = trim(entry);
+    if (entry.starts_with('.')) entry.remove_prefix(1);
+    if (entry == "*" || host == entry || host.ends_with("." + std::string(entry))) return true;
+  }
+  return is_loopback(host);
+}
+
+}  // namespace
+
+std::optional<Url> proxy_from_environment(const Url& url) {
+  const std::string name = url.tls ? "HTTPS_PROXY" : "HTTP_PROXY";
+  const std::string setting = either_case(name);
+  if (setting.empty() || bypasses_proxy(url.host)) return std::nullopt;
+  auto proxy = Url::parse(contains(setting, "://") ? setting : "http://" + setting);
+  if (!proxy || proxy->tls) throw Error("use", name, "it is not an http:// URL");
+  return proxy;
+}
+
+}  // namespace mcpsidecar::http

@@ -1,0 +1,43 @@
+#include "mcpsidecar/base/log.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::log {
+namespace {
+
+spdlog::logger& logger() {
+  static spdlog::logger instance = [] {
+    spdlog::logger made("mcpsidecar", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("%n: %v");
+    return made;
+  }();
+  return instance;
+}
+
+}  // namespace
+
+void set_verbose(bool verbose) {
+  logger().set_level(verbose ? spdlog::level::debug : spdlog::level::info);
+  logger().set_pattern(verbose ? "%n: [%H:%M:%S.%e] %v" : "%n: %v");
+}
+
+void write(Level level, std::string_view message) {
+  std::string text;
+  if (level == Level::kWarning) text = "warning: ";
+  if (level == Level::kError) text = "error: ";
+  // Later lines are indented, so quoted text can't pass for a message of ours.
+  for (const char c : printable(message, true)) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
+  logger().log(level == Level::kDebug ? spdlog::level::debug : spdlog::level::info,
+               spdlog::string_view_t(text));
+}
+
+void report(const std::exception& error) {
+  const std::string hint = hint_of(error);
+  write(Level::kError, hint.empty() ? error.what() : fmt::format("{}\nhint: {}", error.what(), hint));
+}
+
+}  // namespace mcpsidecar::log

@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/squid.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+void emit(const policy::Policy& policy, const fs::path& folder) {
+  FileSet files = policy::generated_files(policy);
+  files.insert(policy.image.files.begin(), policy.image.files.end());
+  // A run picks its own subnet.
+  if (policy.egress)
+    files["squid.conf"] = policy::squid_conf(*policy.egress, {Cidr::of("10.213.0.0/28")}, {});
+  write_files(folder, files);
+}
+
+std::string as_text(const std::string& file, const std::vector<policy::Statement>& statements) {
+  std::string text = fmt::format("{} is valid.\n", printable(file));
+  std::string topic;
+  for (const auto& statement : statements) {
+    if (std::exchange(topic, statement.topic) != statement.topic) text += fmt::format("\n{}\n", topic);
+    text += fmt::format("  {:<68}  {}\n", printable(statement.text),
+                        statement.line == 0 ? statement.reason
+                                            : fmt::format("line {}: {}", statement.line, statement.reason));
+  }
+  return text;
+}
+
+std::string as_json(const policy::Policy& policy, const std::vector<policy::Statement>& statements) {
+  Json result{{"spec", policy.spec.file}, {"resolved", policy::resolved_profile(policy)}};
+  for (const auto& [topic, text, line, reason] : statements) {
+    result["statements"].push_back(
+        {{"topic", topic}, {"text", text}, {"line", line == 0 ? Json() : Json(line)}, {"reason", reason}});
+  }
+  return to_document(result);
+}
+
+}  // namespace
+
+int check(const CheckArguments& arguments) {
+  const policy::Policy policy = policy::resolve(
+      policy::load_spec(arguments.spec.empty() ? kDefaultSpec : arguments.spec), host_environment());
+  if (!arguments.emit.empty()) emit(policy, arguments.emit);
+  const auto statements = policy::explain(policy);
+  write_all(STDOUT_FILENO,
+            arguments.json ? as_json(policy, statements) : as_text(policy.spec.file, statements),
+            "to stdout");
+  return 0;
+}
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,32 @@
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/engine/images.hpp"
+#include "mcpsidecar/run/lease.hpp"
+
+namespace mcpsidecar::cli {
+
+int clean(const CleanArguments& arguments) {
+  const run::Swept swept = run::sweep_dead_runs();
+  const engine::Removed orphans = engine::remove_orphans();
+  const size_t containers = swept.removed.containers + orphans.containers;
+  const size_t networks = swept.removed.networks + orphans.networks;
+  const size_t images = arguments.images ? engine::remove_built_images() : 0;
+  if (arguments.json) {
+    fmt::print("{}", to_document({{"containers", containers},
+                                  {"networks", networks},
+                                  {"records", swept.records},
+                                  {"images_and_volumes", images}}));
+  } else {
+    fmt::print("Removed {} and {}{}. Finished {}.\n", count_of(containers, "container"),
+               count_of(networks, "network"),
+               arguments.images ? fmt::format(", and {} of mcpsidecar's images and volumes", images) : "",
+               count_of(swept.records, "record"));
+  }
+  return 0;
+}
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,194 @@
+#include <CLI/CLI.hpp>
+
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/self.hpp"
+#include "mcpsidecar/base/trust.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/demo/stand_ins.hpp"
+#include "mcpsidecar/gateway/control.hpp"
+#include "mcpsidecar/guest/supervisor.hpp"
+#include "mcpsidecar/record/outcome.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+// Declares the subcommands, and remembers which one to call.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", fmt::format("mcpsidecar {}", version()));
+    app_.add_flag("-v,--verbose", verbose_, "Show each Docker command, and all of a build's output");
+    app_.add_option("--base-directory", run_.base_directory, "Where run directories go")
+        ->type_name("DIR")
+        ->capture_default_str();
+    app_.require_subcommand(0, 1)->fallthrough();
+    app_.footer("Start with `mcpsidecar run --demo`, which needs no spec and no API key.");
+    declare_run();
+    declare_check();
+    declare_image();
+    declare_clean();
+    declare_sidecar();
+  }
+
+  int execute(Strings words) {
+    // What follows "--" is the workload's, and is never parsed.
+    if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end()) {
+      run_.command.assign(dashes + 1, words.end());
+      words.erase(dashes, words.end());
+    }
+    std::ranges::reverse(words);
+    try {
+      app_.parse(words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& failure) {
+      throw Error("", "", failure.what(),
+                  app_.got_subcommand("run")
+                      ? "a command goes after `--`; `mcpsidecar run --help` lists the flags"
+                      : "`mcpsidecar --help` lists the commands and flags");
+    }
+    if (!run_.command.empty() && !app_.got_subcommand("run"))
+      throw Error("", "", "only `run` takes a command after `--`");
+    if (!action_) {
+      fmt::print(stderr, "{}", app_.help());
+      return record::kOwnFailure;
+    }
+    log::set_verbose(verbose_);
+    return action_();
+  }
+
+ private:
+  CLI::App* command(CLI::App& parent, const std::string& name, const std::string& description,
+                    std::function<int()> action) {
+    return parent.add_subcommand(name, description)->callback([this, action = std::move(action)] {
+      action_ = action;
+    });
+  }
+
+  static void declare_spec(CLI::App* command, std::string& spec) {
+    command->add_option("SPEC,--sandbox-spec", spec, fmt::format("The spec (default: ./{})", kDefaultSpec))
+        ->type_name("FILE");
+  }
+
+  static void declare_ca_bundle(CLI::App* command, std::string& file) {
+    command
+        ->add_option("--ca-bundle", file, "Certificates to trust beside the host's (default: $SSL_CERT_FILE)")
+        ->type_name("FILE");
+  }
+
+  static void declare_build(CLI::App* command, BuildArguments& build) {
+    declare_ca_bundle(command, build.ca_bundle);
+    command
+        ->add_option("--build-network", build.build_network,
+                     "The Docker network for image builds, such as host")
+        ->type_name("NAME")
+        ->envname("MCPSIDECAR_BUILD_NETWORK");
+  }
+
+  void declare_run() {
+    auto* run = command(app_, "run", "Run the workload in a sandbox: run [SPEC] [-- COMMAND...]",
+                        [this] { return run_workload(run_); });
+    declare_spec(run, run_.spec);
+    auto* demo =
+        run->add_flag("--demo", run_.demo, "Run the bundled agent against a scripted model, with no API key");
+    run->footer("The flags of `mcpsidecar --help`, --base-directory and --verbose, work here too.");
+    run->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
+    run->add_option("--egress-network", run_.egress_network, "Put Squid's outer side on this Docker network")
+        ->type_name("NAME")
+        ->excludes(demo);
+    run->add_option("--dns", run_.resolvers, "A resolver for Squid, in place of the engine's")
+        ->type_name("ADDRESS")
+        ->allow_extra_args(false)
+        ->excludes(demo);
+    run->add_option("--subnet-range", run_.subnet_range, "Where the run's /28 subnet is taken from")
+        ->type_name("CIDR")
+        ->envname("MCPSIDECAR_SUBNET_RANGE");
+    declare_build(run, run_.build);
+  }
+
+  void declare_check() {
+    auto* sub = command(app_, "check", "Validate a spec, and say what it allows and why. Needs no Docker",
+                        [this] { return check(check_); });
+    declare_spec(sub, check_.spec);
+    sub->add_option("--emit", check_.emit, "Write the generated files here")->type_name("DIR");
+    sub->add_flag("--json", check_.json, "Print JSON");
+  }
+
+  void declare_image() {
+    auto* image = app_.add_subcommand("image", "Make images ahead of a run")->require_subcommand(1);
+    auto* build = command(*image, "build", "Build a spec's images, and print the workload's",
+                          [this] { return image_build(run_.spec, run_.build); });
+    declare_spec(build, run_.spec);
+    declare_build(build, run_.build);
+    command(*image, "pull", "Pull the default base, unless the engine has it", image_pull);
+    declare_ca_bundle(command(*image, "bootstrap", "Make the default base with mmdebstrap, with no registry",
+                              [this] { return image_bootstrap(run_.build); }),
+                      run_.build.ca_bundle);
+  }
+
+  void declare_clean() {
+    auto* sub = command(app_, "clean", "Remove the containers and networks of runs that have ended",
+                        [this] { return clean(clean_); });
+    sub->add_flag("--images", clean_.images, "Also remove the images and volumes that mcpsidecar built");
+    sub->add_flag("--json", clean_.json, "Print JSON");
+  }
+
+  void declare_sidecar() {
+    auto* sub =
+        command(app_, "sidecar", "Serve the MCP sidecar on its own", [this] { return sidecar(sidecar_); });
+    sub->add_option("--spec,--sandbox-spec", sidecar_.spec, "Take [sidecar] from this spec")
+        ->type_name("FILE");
+    sub->add_option("--host", sidecar_.host, "The address to listen on")->capture_default_str();
+    sub->add_option("--port", sidecar_.port, "The port; 0 picks a free one")->capture_default_str();
+    sub->add_option("--transport", sidecar_.transport)
+        ->check(CLI::IsMember({"streamable-http", "http", "stdio"}))
+        ->capture_default_str();
+    sub->add_option("--audit-log", sidecar_.audit_log, "Where calls are recorded")
+        ->type_name("FILE")
+        ->envname("MCP_SIDECAR_AUDIT_LOG_PATH");
+    sub->add_option("--resources", sidecar_.resources, "Serve this folder's files as resources")
+        ->check(CLI::ExistingDirectory);
+    sub->add_flag("--no-auth", sidecar_.no_auth, "Listen beyond loopback without MCP_SIDECAR_TOKEN");
+    declare_ca_bundle(sub, sidecar_.ca_bundle);
+  }
+
+  CLI::App app_{"Runs an AI agent, or the code it writes, in a disposable Docker sandbox.", "mcpsidecar"};
+  std::function<int()> action_;
+  bool verbose_ = false;
+  RunArguments run_;
+  CheckArguments check_;
+  CleanArguments clean_;
+  SidecarArguments sidecar_;
+};
+
+int dispatch(Strings words) {
+  // The roles that this binary plays inside containers. They are no part of the interface.
+  if (words == Strings{"internal-supervisor"}) return guest::supervise();
+  if (words == Strings{"internal-sidecar"}) return gateway::serve_in_sandbox();
+  if (words == Strings{"internal-demo"}) return demo::serve_in_sandbox();
+  return CommandLine().execute(std::move(words));
+}
+
+}  // namespace
+
+std::string trusted_certificates(const std::string& flag) {
+  const auto file = flag.empty() ? host_variable("SSL_CERT_FILE") : flag;
+  return load_ca_bundle(file ? std::optional<fs::path>(*file) : std::nullopt);
+}
+
+int main(int argc, char** argv) {
+  prepare_process();
+  try {
+    return dispatch({argv + std::min(argc, 1), argv + argc});
+  } catch (const interrupt::Interrupted&) {
+    log::status("interrupted");
+    return 128 + interrupt::signal_number();
+  } catch (const std::exception& error) {
+    log::report(error);
+    return record::kOwnFailure;
+  }
+}
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/engine/images.hpp"
+#include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/run/lease.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+engine::BuildOptions begin(const BuildArguments& arguments) {
+  interrupt::install();
+  run::sweep_dead_runs();
+  return {trusted_certificates(arguments.ca_bundle), arguments.build_network};
+}
+
+}  // namespace
+
+int image_build(const std::string& spec, const BuildArguments& arguments) {
+  const policy::Policy policy =
+      policy::resolve(policy::load_spec(spec.empty() ? kDefaultSpec : spec), host_environment());
+  const engine::Images images =
+      engine::prepare_images(policy.image, policy.egress.has_value(), begin(arguments));
+  fmt::print("{}\n", images.workload.name);
+  return 0;
+}
+
+int image_pull() {
+  begin({});
+  engine::ensure_default_base();
+  fmt::print("{}\n", policy::kDefaultBase);
+  return 0;
+}
+
+int image_bootstrap(const BuildArguments& arguments) {
+  const engine::BuildOptions options = begin(arguments);
+  const engine::BuildLock lock(policy::kDefaultBase);
+  engine::bootstrap_default_base(options);
+  fmt::print("{}\n", policy::kDefaultBase);
+  return 0;
+}
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,142 @@
+#include "mcpsidecar/engine/images.hpp"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/embedded.hpp"
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/self.hpp"
+#include "mcpsidecar/engine/docker.hpp"
+#include "mcpsidecar/engine/scope.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::engine {
+namespace {
+
+const Strings kInspectImage{"image", "inspect"};
+
+Json inspect_image(const std::string& name) { return inspect(kInspectImage, {name})[0]; }
+
+Image image_from(std::string name, const Json& inspected) {
+  Image image{std::move(name), text_member(inspected, "Id")};
+  if (image.id.empty())
+    throw Error("find the image", image.name, "the engine doesn't have it, although it was just made");
+  const Json& config = member(inspected, "Config");
+  for (const Json& entry : member(config, "Env"))
+    image.environment.emplace(split_once(entry.get_ref<const std::string&>(), '='));
+  image.environment.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  for (const auto& [path, unused] : member(config, "Volumes").items()) {
+    const std::string folder = (fs::path("/") / path / "").lexically_normal().parent_path();
+    // It goes into a --tmpfs flag, where a colon would start the options.
+    if (contains(folder, ":"))
+      throw Error("use the image", image.name, fmt::format("its volume {} can't be masked", folder));
+    image.volumes.push_back(folder);
+  }
+  return image;
+}
+
+Json fetch_base(const std::string& name) {
+  const BuildLock lock(name);
+  if (Json found = inspect_image(name); !found.is_null()) return found;
+  name == policy::kDefaultBase ? pull_default_base() : pull_image(name);
+  return inspect_image(name);
+}
+
+Image ensure_built(const policy::ImageRecipe& recipe, const std::string& tag, const Json& inspected,
+                   const BuildOptions& options) {
+  if (!inspected.is_null()) return image_from(tag, inspected);
+  const BuildLock lock(tag);
+  if (inspect_image(tag).is_null()) build_image(recipe, tag, options);
+  return image_from(tag, inspect_image(tag));
+}
+
+bool is_filled(const Json& volume) { return text_member(member(volume, "Labels"), kBinaryLabel) == "filled"; }
+
+// Docker fills a new volume from the image that first mounts it. The image gets its tag only after that, so
+// a run that sees the tag and the volume knows that the volume is whole.
+Image install_binary(const std::string& tag, const std::string& volume) {
+  const BuildLock lock(tag);
+  const auto found = inspect({"inspect"}, {tag, volume});
+  if (!found[0].is_null() && is_filled(found[1])) return image_from(tag, found[0]);
+  log::status("copying this build of mcpsidecar into the engine");
+  if (!found[0].is_null()) require(try_docker(Strings{"rmi", "--force", tag}), "remove", tag);
+  if (!found[1].is_null() && !is_filled(found[1]))
+    require(try_docker(Strings{"volume", "rm", volume}), "replace", volume);
+
+  const TemporaryDirectory context;
+  const fs::path binary = context.path() / "binary/mcpsidecar";
+  write_file(context.path() / "Dockerfile", embedded_file("sidecar/Dockerfile"));
+  make_directories(binary.parent_path());
+  fs::copy_file("/proc/self/exe", binary);
+  for (const fs::path& path : {binary, binary.parent_path()})
+    fs::permissions(path, static_cast<fs::perms>(0755));
+  const CommandResult built = try_docker(Strings{"build", "--quiet", "--force-rm", context.path().string()});
+  const std::string id = last_lines(require(built, "build", tag).output, 1);
+
+  Scope scope(random_hex(6));
+  Strings create = scope.label_flags();
+  create.insert(create.begin(), "create");
+  create.insert(create.end(), {"--name=" + scope.name_for("install"), "--network=none",
+                               fmt::format("--mount=type=volume,src={},dst={},volume-label={}=filled", volume,
+                                           policy::layout::kBinaryFolder, kBinaryLabel),
+                               id});
+  scope.own_container(scope.name_for("install"));
+  require(try_docker(create), "fill", volume);
+  require(try_docker(Strings{"tag", id, tag}), "tag", tag);
+  return image_from(tag, inspect_image(tag));
+}
+
+}  // namespace
+
+void ensure_default_base() { fetch_base(policy::kDefaultBase); }
+
+Images prepare_images(const policy::ImageRecipe& workload, bool with_squid, const BuildOptions& options) {
+  std::vector<policy::ImageRecipe> recipes{workload};
+  if (with_squid) recipes.push_back(policy::squid_recipe());
+  Strings names;
+  for (const auto& recipe : recipes) names.push_back(recipe.base);
+  const std::vector<Json> bases = inspect(kInspectImage, names);
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    names[i] = recipes[i].tag(text_member(bases[i].is_null() ? fetch_base(recipes[i].base) : bases[i], "Id"));
+  }
+
+  const std::string build = build_id().substr(0, 16);
+  const std::string sidecar_tag = "mcpsidecar-sidecar:" + build;
+  Images images{.binary_volume = "mcpsidecar-binary-" + build};
+  // The volume is looked at before the tag: see install_binary.
+  names.insert(names.end(), {images.binary_volume, sidecar_tag});
+  const std::vector<Json> found = inspect({"inspect"}, names);
+
+  std::future<Image> squid;
+  if (with_squid)
+    squid =
+        std::async(std::launch::async, [&] { return ensure_built(recipes[1], names[1], found[1], options); });
+  const bool installed = is_filled(found[recipes.size()]) && !found.back().is_null();
+  images.sidecar =
+      installed ? image_from(sidecar_tag, found.back()) : install_binary(sidecar_tag, images.binary_volume);
+  images.workload = ensure_built(recipes[0], names[0], found[0], options);
+  if (with_squid) images.squid = squid.get();
+  return images;
+}
+
+size_t remove_built_images() {
+  size_t removed = 0;
+  const auto remove_each = [&](const Strings& list, const Strings& remove) {
+    const CommandResult listed = try_docker(list);
+    for (const std::string_view name : split(require(listed, "list", "Docker's objects").output, '\n')) {
+      if (!name.starts_with("mcpsidecar-") || name == policy::kDefaultBase) continue;
+      Strings arguments = remove;
+      arguments.emplace_back(name);
+      if (try_docker(arguments).code == 0) ++removed;
+    }
+  };
+  remove_each({"images", "--filter=label=mcpsidecar.image", "--format={{.Repository}}:{{.Tag}}"}, {"rmi"});
+  remove_each({"volume", "ls", "--quiet", fmt::format("--filter=label={}", kBinaryLabel)}, {"volume", "rm"});
+  return removed;
+}
+
+}  // namespace mcpsidecar::engine

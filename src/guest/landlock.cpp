@@ -1,0 +1,73 @@
+#include "mcpsidecar/guest/landlock.hpp"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::guest {
+namespace {
+
+// The build machine's headers may be older than the kernel that this runs on.
+constexpr std::uint64_t kRefer = 1ULL << 13;          // ABI 2
+constexpr std::uint64_t kTruncate = 1ULL << 14;       // ABI 3
+constexpr std::uint64_t kDeviceIoctl = 1ULL << 15;    // ABI 5
+constexpr std::uint64_t kScopeSocketsAndSignals = 3;  // ABI 6
+
+struct RulesetAttributes {
+  std::uint64_t handled_files;
+  std::uint64_t handled_network;
+  std::uint64_t scoped;
+};
+
+constexpr std::uint64_t kRead = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+constexpr std::uint64_t kWrite =
+    LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+    LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_SOCK |
+    LANDLOCK_ACCESS_FS_MAKE_FIFO | LANDLOCK_ACCESS_FS_MAKE_SYM | kRefer | kTruncate | kDeviceIoctl;
+constexpr std::uint64_t kForFiles = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_WRITE_FILE |
+                                    LANDLOCK_ACCESS_FS_READ_FILE | kTruncate | kDeviceIoctl;
+
+std::uint64_t rights_of_abi(long abi) {
+  return (kRefer - 1) | (abi >= 2 ? kRefer : 0) | (abi >= 3 ? kTruncate : 0) | (abi >= 5 ? kDeviceIoctl : 0);
+}
+
+std::uint64_t rights_of(std::string_view access) {
+  return (contains(access, "r") ? kRead : 0) | (contains(access, "w") ? kWrite : 0) |
+         (contains(access, "x") ? LANDLOCK_ACCESS_FS_EXECUTE : 0);
+}
+
+}  // namespace
+
+Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules) {
+  const long abi = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  if (abi < 1) {
+    throw Error("apply", "Landlock", "the engine's kernel doesn't offer it",
+                "it needs Linux 5.13 or later, with landlock in the lsm= boot parameter");
+  }
+  const RulesetAttributes attributes{rights_of_abi(abi), 0, abi >= 6 ? kScopeSocketsAndSignals : 0};
+  Fd ruleset(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
+  if (!ruleset) throw system_error("create", "a Landlock ruleset");
+
+  for (const auto& [path, access] : rules) {
+    const Fd target(::open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (!target && errno == ENOENT) continue;
+    struct stat status{};
+    if (!target || ::fstat(target.get(), &status) != 0) throw system_error("grant access to", path);
+    const std::uint64_t possible =
+        attributes.handled_files & (S_ISDIR(status.st_mode) ? ~std::uint64_t{0} : kForFiles);
+    const landlock_path_beneath_attr rule{rights_of(access) & possible, target.get()};
+    if (::syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
+      throw system_error("grant access to", path);
+    }
+  }
+  return ruleset;
+}
+
+bool enter_landlock(int ruleset) { return ::syscall(SYS_landlock_restrict_self, ruleset, 0) == 0; }
+
+}  // namespace mcpsidecar::guest

@@ -1,0 +1,72 @@
+#include "mcpsidecar/guest/streams.hpp"
+
+#include <sys/ioctl.h>
+
+namespace mcpsidecar::guest {
+
+using link::FrameType;
+
+void Streams::open(std::uint32_t stream, Fd pipe) {
+  if (link::flows_in(link::channel_of(stream))) {
+    inward_[stream].pipe = link::Outbox(std::move(pipe));
+  } else {
+    set_nonblocking(pipe.get());
+    outward_[stream].pipe = std::move(pipe);
+  }
+}
+
+void Streams::handle(const link::Frame& frame) {
+  if (const auto in = inward_.find(frame.id); in != inward_.end()) {
+    if (frame.type == FrameType::kData) in->second.pipe.add(frame.payload);
+    if (frame.type == FrameType::kEnd) in->second.ended = true;
+  } else if (const auto out = outward_.find(frame.id); out != outward_.end()) {
+    if (frame.type == FrameType::kCredit)
+      out->second.credit += static_cast<std::int64_t>(link::number_in(frame.payload));
+    if (frame.type == FrameType::kClose) {
+      outward_.erase(out);
+      link_.send(FrameType::kEnd, frame.id);
+    }
+  }
+}
+
+bool Streams::may_read(const Outward& outward) const {
+  constexpr std::int64_t kLargestRead = 65536;
+  return outward.credit >= kLargestRead && link_.backlog() < 2 * link::kWindow;
+}
+
+void Streams::add_poll_entries(std::vector<pollfd>& entries) const {
+  for (const auto& [stream, inward] : inward_) entries.push_back(inward.pipe.poll_entry());
+  for (const auto& [stream, outward] : outward_) {
+    if (may_read(outward)) entries.push_back({outward.pipe.get(), POLLIN, 0});
+  }
+}
+
+bool Streams::transfer(std::uint32_t stream, Inward& inward) {
+  if (const size_t written = inward.pipe.flush(); written > 0)
+    link_.send(FrameType::kCredit, stream, link::number_payload(written));
+  if (!inward.pipe.is_open()) link_.send(FrameType::kClose, stream);
+  return inward.pipe.is_open() && (!inward.ended || inward.pipe.backlog() > 0);
+}
+
+bool Streams::transfer(std::uint32_t stream, Outward& outward) {
+  const auto bytes = may_read(outward) ? read_some(outward.pipe.get()) : std::nullopt;
+  if (!bytes) return true;
+  link_.send(bytes->empty() ? FrameType::kEnd : FrameType::kData, stream, *bytes);
+  outward.credit -= static_cast<std::int64_t>(bytes->size());
+  return !bytes->empty();
+}
+
+void Streams::transfer() {
+  for (auto it = inward_.begin(); it != inward_.end();)
+    it = transfer(it->first, it->second) ? std::next(it) : inward_.erase(it);
+  for (auto it = outward_.begin(); it != outward_.end();)
+    it = transfer(it->first, it->second) ? std::next(it) : outward_.erase(it);
+}
+
+bool Streams::has_unread_output(std::uint32_t stream) const {
+  const auto found = outward_.find(stream);
+  int waiting = 0;
+  return found != outward_.end() && ::ioctl(found->second.pipe.get(), FIONREAD, &waiting) == 0 && waiting > 0;
+}
+
+}  // namespace mcpsidecar::guest

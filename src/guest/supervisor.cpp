@@ -1,0 +1,246 @@
+#include "mcpsidecar/guest/supervisor.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/guest/cgroup.hpp"
+#include "mcpsidecar/guest/launch.hpp"
+#include "mcpsidecar/guest/output_sync.hpp"
+#include "mcpsidecar/guest/procfs.hpp"
+#include "mcpsidecar/guest/streams.hpp"
+
+namespace mcpsidecar::guest {
+namespace {
+
+using namespace std::chrono_literals;
+using link::FrameType;
+using Kind = link::ExitReport::Kind;
+
+constexpr auto kMemoryInterval = 20ms;
+constexpr auto kServerInterval = 3ms;
+constexpr auto kSyncInterval = 1s;
+
+Fd child_signals() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGCHLD);
+  ::sigprocmask(SIG_BLOCK, &set, nullptr);
+  Fd fd(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd) throw system_error("create", "a signalfd");
+  return fd;
+}
+
+void apply(const link::FileChange& change) {
+  using Operation = link::FileChange::Operation;
+  const fs::path path(change.path);
+  if (change.operation == Operation::kWrite) {
+    write_all_at(open_file(path, O_WRONLY).get(), change.data, change.number, path.string());
+    return;
+  }
+  make_directories(change.operation == Operation::kDirectory ? path : path.parent_path());
+  if (change.operation == Operation::kResize) open_file(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (change.operation == Operation::kSymlink) fs::create_symlink(change.data, path);
+  if (change.operation == Operation::kMakeExecutable) fs::permissions(path, static_cast<fs::perms>(0755));
+}
+
+// One event loop and no threads: at the process limit it couldn't start one.
+class Supervisor {
+ public:
+  void run() {
+    link_.send(FrameType::kHello);
+    while (link_.is_open()) {
+      wait();
+      if (!read_link()) return;
+      reap();
+      watch_memory();
+      watch_servers();
+      streams_.transfer();
+      sync_output();
+      link_.flush();
+    }
+  }
+
+ private:
+  struct Command {
+    pid_t pid = 0;
+    std::uint64_t oom_kills_before = 0;
+    bool over_memory = false;
+    // For a server: the port still awaited, its sockets with no client, and whether to stop it once idle.
+    std::uint16_t awaited_port = 0;
+    size_t idle_sockets = 0;
+    bool draining = false;
+  };
+  enum class Phase : std::uint8_t { kServing, kEmptying, kLastSync, kFinished };
+
+  void wait() {
+    std::vector<pollfd> entries{{STDIN_FILENO, POLLIN, 0}, {signals_.get(), POLLIN, 0}, link_.poll_entry()};
+    streams_.add_poll_entries(entries);
+    Deadline deadline = commands_.empty() ? kNever : next_memory_check_;
+    for (const auto& [id, command] : commands_) {
+      if (command.awaited_port != 0 || command.draining)
+        deadline = std::min(deadline, Clock::now() + kServerInterval);
+    }
+    if (phase_ == Phase::kEmptying) deadline = Clock::now() + kServerInterval;
+    if (output_ && output_->in_pass() && link_.backlog() < link::kWindow) deadline = Clock::now();
+    poll_until(entries, deadline);
+  }
+
+  bool read_link() {
+    const auto bytes = read_some(STDIN_FILENO);
+    if (!bytes) return true;
+    decoder_.feed(*bytes);
+    while (const auto frame = decoder_.next()) handle(*frame);
+    return !bytes->empty();
+  }
+
+  void handle(const link::Frame& frame) {
+    const auto command = commands_.find(frame.id);
+    switch (frame.type) {
+      case FrameType::kConfigure:
+        settings_ = link::SandboxSettings::decode(frame.payload);
+        if (!settings_.output_folder.empty()) output_.emplace(settings_, link_);
+        break;
+      case FrameType::kFile:
+        apply(link::FileChange::decode(frame.payload));
+        break;
+      case FrameType::kExec:
+        start(frame.id, link::ExecRequest::decode(frame.payload));
+        break;
+      case FrameType::kSignal:
+        if (command != commands_.end())
+          ::kill(-command->second.pid, static_cast<int>(link::number_in(frame.payload)));
+        break;
+      case FrameType::kDrain:
+        if (command != commands_.end()) command->second.draining = true;
+        break;
+      case FrameType::kFinish:
+        if (phase_ == Phase::kServing) phase_ = Phase::kEmptying;
+        break;
+      default:
+        streams_.handle(frame);
+    }
+  }
+
+  void start(std::uint32_t id, const link::ExecRequest& request) {
+    if (commands_.empty()) own_memory_ = cgroup_.anonymous();
+    const std::uint64_t oom_kills = cgroup_.oom_kills();
+    auto result = launch(request);
+    if (const auto* failure = std::get_if<link::ExitReport>(&result)) {
+      link_.send(FrameType::kExited, id, failure->encode());
+      return;
+    }
+    auto& [pid, pipes] = std::get<Launched>(result);
+    for (size_t i = 0; i < pipes.size(); ++i) {
+      if (pipes[i]) streams_.open(link::stream_id(id, static_cast<link::Channel>(i)), std::move(pipes[i]));
+    }
+    commands_[id] = {.pid = pid, .oom_kills_before = oom_kills, .awaited_port = request.ready_port};
+    if (request.ready_port == 0) link_.send(FrameType::kStarted, id);
+  }
+
+  // From PID 1, -1 means every other process of the container, however it was started.
+  static void kill_everything() { ::kill(-1, SIGKILL); }
+
+  [[nodiscard]] link::ExitReport report_of(const Command& command, int status) const {
+    const bool signaled = WIFSIGNALED(status);
+    const int number = signaled ? WTERMSIG(status) : WEXITSTATUS(status);
+    // A command that lost a child to the kernel and still succeeded did succeed.
+    if (number != 0 && (command.over_memory || cgroup_.oom_kills() > command.oom_kills_before))
+      return {Kind::kOutOfMemory, SIGKILL};
+    return {signaled ? Kind::kSignaled : Kind::kExited, number};
+  }
+
+  void reap() {
+    read_some(signals_.get());
+    if (phase_ == Phase::kEmptying) kill_everything();
+    int status = 0;
+    pid_t pid = 0;
+    while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+      const auto found =
+          std::ranges::find(commands_, pid, [](const auto& entry) { return entry.second.pid; });
+      if (found == commands_.end()) continue;
+      link_.send(FrameType::kExited, found->first, report_of(found->second, status).encode());
+      commands_.erase(found);
+      if (commands_.empty()) kill_everything();
+    }
+    alone_ = pid < 0;
+  }
+
+  void watch_memory() {
+    if (commands_.empty() || Clock::now() < next_memory_check_) return;
+    next_memory_check_ = Clock::now() + kMemoryInterval;
+    if (cgroup_.anonymous() <= settings_.memory + own_memory_) return;
+    for (auto& [id, command] : commands_) command.over_memory = true;
+    kill_everything();
+  }
+
+  void watch_servers() {
+    for (auto& [id, command] : commands_) {
+      if (command.awaited_port != 0 && is_listening(command.awaited_port)) {
+        command.awaited_port = 0;
+        command.idle_sockets = count_sockets(command.pid);
+        link_.send(FrameType::kStarted, id);
+      }
+      // In this order: with its connections closed, a server that sleeps has written their log lines, unless
+      // it sleeps on a full pipe.
+      if (command.draining && count_sockets(command.pid) <= command.idle_sockets &&
+          is_sleeping(command.pid) &&
+          !streams_.has_unread_output(link::stream_id(id, link::Channel::kStdout))) {
+        ::kill(command.pid, SIGKILL);
+      }
+    }
+  }
+
+  void sync_output() {
+    if (phase_ == Phase::kEmptying && alone_) {
+      phase_ = Phase::kLastSync;
+      if (output_) output_->begin_pass(true);
+    }
+    if (output_ && phase_ == Phase::kServing && !commands_.empty() && !output_->in_pass() &&
+        Clock::now() >= next_sync_) {
+      next_sync_ = Clock::now() + kSyncInterval;
+      output_->begin_pass(false);
+    }
+    if (output_) output_->step();
+    if (phase_ == Phase::kLastSync && !(output_ && output_->in_pass()) && streams_.all_output_ended()) {
+      phase_ = Phase::kFinished;
+      link_.send(FrameType::kFinished, 0, (output_ ? output_->report() : link::OutputReport()).encode());
+    }
+  }
+
+  link::Outbox link_{Fd(STDOUT_FILENO)};
+  link::FrameDecoder decoder_;
+  Streams streams_{link_};
+  Fd signals_ = child_signals();
+  MemoryCgroup cgroup_;
+
+  link::SandboxSettings settings_;
+  std::optional<OutputSync> output_;
+  std::map<std::uint32_t, Command> commands_;
+  Phase phase_ = Phase::kServing;
+  bool alone_ = true;
+  Bytes own_memory_ = 0;
+  Deadline next_memory_check_;
+  Deadline next_sync_;
+};
+
+}  // namespace
+
+int supervise() {
+  // Anywhere else, kill(-1) would end the user's own processes.
+  if (::getpid() != 1) throw Error("supervise", "", "this runs only as PID 1 of a sandbox");
+  // Commands run as the same user. This keeps them from tracing us or opening our descriptors through /proc.
+  if (::prctl(PR_SET_DUMPABLE, 0) != 0) throw system_error("protect", "the supervisor");
+  ::umask(022);
+  set_nonblocking(STDIN_FILENO);
+  Supervisor().run();
+  return 0;
+}
+
+}  // namespace mcpsidecar::guest

@@ -1,0 +1,69 @@
+#!/bin/sh
+# One step of an image build: install.sh apt|pip|npm ARGUMENT...
+#
+# The host's index settings may hold credentials. They arrive in ftp_proxy, as base64 of shell assignments,
+# because proxy variables are the only build arguments that Docker keeps out of an image's history, with and without
+# BuildKit. Files made from them go to /dev/shm, which is in no layer.
+set -eu
+here=${0%/*}
+scratch=$(mktemp -d /dev/shm/install.XXXXXX)
+APT_MIRROR='' APT_SECURITY_MIRROR='' APT_SETTINGS='' APT_CREDENTIALS=''
+if [ -n "${ftp_proxy:-}" ]; then eval "$(printf %s "$ftp_proxy" | base64 -d)"; fi
+unset ftp_proxy
+bundle=$here/ca-bundle.pem
+if [ -s "$bundle" ]; then
+  export SSL_CERT_FILE="$bundle" PIP_CERT="$bundle" NODE_EXTRA_CA_CERTS="$bundle" GIT_SSL_CAINFO="$bundle"
+  APT_SETTINGS="$APT_SETTINGS Acquire::https::CaInfo \"$bundle\";"
+fi
+
+need() {
+  command -v "$1" >/dev/null || { echo "the base image has no $1, so its $2 packages can't be installed" >&2; exit 1; }
+}
+
+# Copies the image's sources with Debian's hosts replaced by the host's mirror.
+mirrored_sources() {
+  mkdir "$scratch/sources" "$scratch/lists"
+  for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
+    [ -f "$file" ] || continue
+    sed -E -e 's#https?://(deb|security)\.debian\.org/debian-security/?#@SECURITY@#' \
+      -e 's#https?://deb\.debian\.org/debian/?#@MAIN@#' "$file" |
+      while IFS= read -r line || [ -n "$line" ]; do
+        case $line in
+          *@SECURITY@*) line=${line%%@SECURITY@*}${APT_SECURITY_MIRROR:-http://deb.debian.org/debian-security}${line#*@SECURITY@} ;;
+          *@MAIN@*) line=${line%%@MAIN@*}${APT_MIRROR:-http://deb.debian.org/debian}${line#*@MAIN@} ;;
+        esac
+        printf '%s\n' "$line"
+      done >"$scratch/sources/${file##*/}"
+  done
+}
+
+install_apt() {
+  need apt-get apt
+  chmod 755 "$scratch"
+  mirrored_sources
+  printf '%s\n' "$APT_CREDENTIALS" >"$scratch/auth.conf"
+  printf '%s\n' "$APT_SETTINGS" "Dir::Etc::netrc \"$scratch/auth.conf\";" 'Dir::Etc::sourcelist "/dev/null";' \
+    "Dir::Etc::sourceparts \"$scratch/sources\";" 'Acquire::Languages "none";' 'Acquire::Retries "3";' \
+    'APT::Update::Error-Mode "any";' 'Dpkg::Options:: "--force-unsafe-io";' >"$scratch/apt.conf"
+  export DEBIAN_FRONTEND=noninteractive
+  apt-get -c "$scratch/apt.conf" -q update
+  apt-get -c "$scratch/apt.conf" -q install -y --no-install-recommends "$@"
+  apt-get clean
+  rm -rf /var/lib/apt/lists/*
+}
+
+step=$1
+shift
+case $step in
+  apt) install_apt "$@" ;;
+  pip)
+    need python3 pip
+    PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore python3 -m pip install --no-cache-dir --no-input \
+      --disable-pip-version-check --progress-bar off "$@"
+    ;;
+  npm)
+    need npm npm
+    npm install --global --prefix /usr/local --no-audit --no-fund --cache /tmp/npm-cache --logs-max 0 "$@"
+    rm -rf /tmp/npm-cache
+    ;;
+esac

@@ -1,0 +1,84 @@
+#include "mcpsidecar/policy/confinement.hpp"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::policy {
+
+void to_json(Json& json, const PathRule& rule) { json = {{"path", rule.path}, {"access", rule.access}}; }
+
+void from_json(const Json& json, PathRule& rule) { rule = {json.at("path"), json.at("access")}; }
+
+std::uint64_t Folder::inodes() const { return std::max<std::uint64_t>(1024, size / (8 * kKiB)); }
+
+std::vector<PathRule> Confinement::landlock_rules() const {
+  std::vector<PathRule> rules = system_paths;
+  for (const Folder& each : folders) {
+    rules.push_back(
+        {each.path, std::string("r") + (each.writable ? "w" : "") + (each.executable ? "x" : "")});
+  }
+  return rules;
+}
+
+Bytes Confinement::hard_memory() const {
+  // The supervisor, page tables, socket buffers, and what is allocated between two looks at the cgroup.
+  constexpr Bytes kHeadroom = 96 * kMiB;
+  constexpr Bytes kKernelBytesPerInode = kKiB;
+  Bytes total = limits.memory + kHeadroom;
+  for (const Folder& each : folders) total += each.size + (each.inodes() * kKernelBytesPerInode);
+  return total;
+}
+
+Bytes Confinement::file_size() const {
+  Bytes largest = kGiB;
+  for (const Folder& each : folders) largest = std::max(largest, each.size);
+  return limits.file_size.value_or(2 * largest);
+}
+
+const Folder& Confinement::folder(std::string_view path) const {
+  const auto found = std::ranges::find(folders, path, &Folder::path);
+  if (found == folders.end()) throw Error("find", path, "this sandbox has no such folder");
+  return *found;
+}
+
+std::vector<PathRule> common_system_paths() {
+  return {
+      {"/bin", "rx"},
+      {"/sbin", "rx"},
+      {"/lib", "rx"},
+      {"/lib64", "rx"},
+      {"/usr", "rx"},
+      {"/opt", "rx"},
+      {layout::kBinaryFolder, "rx"},
+      {"/etc", "r"},
+      // Never writable: a process could lower its oom_score_adj, and have the supervisor killed in its place.
+      {"/proc", "r"},
+      {"/sys/devices/system/cpu", "r"},
+      {"/sys/fs/cgroup", "r"},
+      {"/sys/kernel/mm/transparent_hugepage", "r"},
+      {"/dev/null", "rw"},
+      {"/dev/zero", "rw"},
+      {"/dev/full", "rw"},
+      {"/dev/random", "r"},
+      {"/dev/urandom", "r"}};
+}
+
+Confinement squid_confinement() {
+  return {.limits = {.memory = 256 * kMiB, .cpus = 1, .pids = 16, .open_files = 4096},
+          // Squid keeps a few small shared segments even with no cache.
+          .folders = {{layout::kConfig, 8 * kMiB, false}, {"/dev/shm", 8 * kMiB}},
+          .system_paths = common_system_paths(),
+          .syscalls = {.listen = true, .udp = true}};
+}
+
+Confinement builtin_server_confinement() {
+  return {.limits = {.memory = 512 * kMiB, .cpus = 1, .pids = 160, .open_files = 1024},
+          .system_paths = {{layout::kBinaryFolder, "rx"}, {"/etc", "r"}},
+          .syscalls = {.listen = true}};
+}
+
+}  // namespace mcpsidecar::policy

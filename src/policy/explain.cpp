@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::policy {
+namespace {
+
+class Explainer {
+ public:
+  explicit Explainer(const Policy& policy) : policy_(policy), spec_(policy.spec) {}
+
+  std::vector<Statement> all() && {
+    workload();
+    image();
+    variables();
+    network();
+    sidecar();
+    files();
+    limits();
+    return std::move(statements_);
+  }
+
+ private:
+  void say(std::string text, int line = 0, std::string reason = {}) {
+    statements_.push_back({topic_, std::move(text), line, line == 0 ? "default" : std::move(reason)});
+  }
+
+  void workload() {
+    topic_ = "Workload";
+    Strings words;
+    std::ranges::transform(policy_.command, std::back_inserter(words), shell_quote);
+    if (words.empty()) {
+      say("no command: give one after `run --`");
+    } else {
+      say(fmt::format("runs {}{}", fmt::join(words, " "), policy_.bundled_agent ? ", the bundled agent" : ""),
+          spec_.command.line, "command");
+    }
+    if (spec_.source.line != 0)
+      say("gets a read-only copy of " + spec_.source.value.string(), spec_.source.line, "source");
+    say(fmt::format("profile {}", name_of(spec_.profile.value)), spec_.profile.line, "profile");
+    ability(&SyscallGrants::processes, "may start processes", "may start threads, but no processes");
+    ability(&SyscallGrants::listen, "may listen on sockets", "may not listen on sockets");
+  }
+
+  void ability(bool SyscallGrants::* grant, std::string granted, std::string refused) {
+    if (!(policy_.confinement.syscalls.*grant)) {
+      say(std::move(refused));
+      return;
+    }
+    const auto by = std::ranges::find_if(spec_.capabilities,
+                                         [&](const auto& stated) { return stated.value->syscalls.*grant; });
+    const bool by_capability = by != spec_.capabilities.end();
+    say(std::move(granted), by_capability ? by->line : spec_.profile.line,
+        by_capability ? by->value->name : "profile");
+  }
+
+  void image() {
+    topic_ = "Image";
+    say(spec_.image.base.line != 0 ? "from " + spec_.image.base.value : "Debian 12 with Python",
+        spec_.image.base.line, "base");
+    const Packages packages = packages_of(spec_);
+    installs("apt", packages.apt, spec_.image.apt);
+    installs("pip", packages.pip, spec_.image.pip);
+    installs("npm", packages.npm, spec_.image.npm);
+    if (spec_.image.requirements.line != 0)
+      say("pip: the requirements file", spec_.image.requirements.line, "requirements");
+  }
+
+  void installs(const std::string& installer, const Strings& packages,
+                const StatedList<std::string>& stated) {
+    for (const std::string& package : packages) {
+      const auto brings = [&](const auto& capability) {
+        return std::ranges::count(installer == "apt" ? capability.value->apt : capability.value->pip,
+                                  package) != 0;
+      };
+      const auto listed = std::ranges::find(stated, package, &Stated<std::string>::value);
+      const auto by = std::ranges::find_if(spec_.capabilities, brings);
+      const bool own = listed != stated.end();
+      say(fmt::format("{}: {}", installer, package), own ? listed->line : by->line,
+          own ? installer : by->value->name);
+    }
+  }
+
+  void variables() {
+    topic_ = "Environment";
+    for (const auto& [variable, line, reason] : policy_.host_variables) {
+      say(variable.name + " comes from the host, and the workload can read it", line, reason);
+    }
+    for (const auto& [variable, line] : spec_.variables) {
+      if (variable.value) say(variable.name + " is set", line, "environment_variables");
+    }
+  }
+
+  void reaches(const Egress& egress, const ClientEgress& client) {
+    const auto ports = [](Port port) { return port ? fmt::format("port {}", *port) : "ports 80 and 443"; };
+    for (const auto* list : {&client.hosts, &client.trusted_hosts}) {
+      for (const auto& [rule, line, reason] : *list) {
+        const HostRule& granted = rule;
+        const bool overruled = std::ranges::any_of(egress.denied, [&](const auto& denial) {
+          return denial.value.matches(granted.name) && (denial.value.subdomains || !granted.subdomains);
+        });
+        say(fmt::format("{} {}{}, {}", overruled ? "denied, though listed:" : "may reach", rule.name,
+                        rule.subdomains ? " and its subdomains" : "", ports(rule.port)),
+            line, reason);
+      }
+    }
+    for (const auto& [rule, line, reason] : client.addresses) {
+      say(fmt::format("may reach {}, {}", rule.range.text(), ports(rule.port)), line, reason);
+    }
+    for (const auto& [rule, line, reason] : client.closed_hosts)
+      say(fmt::format("may reach {} only through the sidecar", rule.text()), line, reason);
+    for (const auto& [rule, line, reason] : client.closed_addresses)
+      say(fmt::format("may reach {} only through the sidecar", rule.text()), line, reason);
+  }
+
+  void network() {
+    topic_ = "Network";
+    if (!policy_.egress) {
+      say("none");
+      return;
+    }
+    say("HTTP and HTTPS through Squid; no DNS, no UDP, no path to the host",
+        spec_.grants("network").value_or(0), "network");
+    reaches(*policy_.egress, policy_.egress->workload);
+    for (const auto& [rule, line, reason] : policy_.egress->denied) {
+      say(fmt::format("never reaches {}{}", rule.name, rule.subdomains ? " or its subdomains" : ""), line,
+          reason);
+    }
+  }
+
+  void sidecar() {
+    if (!policy_.catalogue || !policy_.egress || !policy_.egress->sidecar) return;
+    topic_ = "MCP sidecar";
+    const int line = spec_.grants("mcp_client").value_or(0);
+    for (const auto& tool : policy_.catalogue->tools) say("tool " + tool.name, line, "mcp_client");
+    const int folder = spec_.sidecar_resources.line;
+    for (const auto& [path, content] : policy_.catalogue->resources) {
+      say("resource " + resource_uri(path), folder != 0 ? folder : line,
+          folder != 0 ? "resources" : "mcp_client");
+    }
+    reaches(*policy_.egress, *policy_.egress->sidecar);
+  }
+
+  void files() {
+    topic_ = "Files";
+    const std::map<std::string, std::string> keys{{layout::kWork, "disk"},
+                                                  {layout::kOutput, "output"},
+                                                  {"/tmp", "tmp"},
+                                                  {layout::kHome, "home"},
+                                                  {"/dev/shm", "shared_memory"}};
+    for (const Folder& folder : policy_.confinement.folders) {
+      if (!folder.writable) continue;
+      limit(keys.at(folder.path), fmt::format("may write {} to {}{}", format_size(folder.size), folder.path,
+                                              folder.executable ? ", and run it" : ""));
+    }
+    for (const auto& [path, line] : spec_.image.paths) say("may read and run " + path, line, "paths");
+  }
+
+  // Says `text` for a key of [limits], crediting the spec's line or the capability that changed the default.
+  void limit(const std::string& key, std::string text) {
+    const Node* table = spec_.document.find("limits");
+    if (const Node* node = table != nullptr ? table->find(key) : nullptr) {
+      say(std::move(text), node->line(), key);
+      return;
+    }
+    const auto value = [&](const Limits& l) {
+      const std::map<std::string, std::uint64_t> raisable{{"memory", l.memory},
+                                                          {"pids", l.pids},
+                                                          {"tmp", l.tmp},
+                                                          {"home", l.home},
+                                                          {"shared_memory", l.shared_memory}};
+      return raisable.contains(key) ? raisable.at(key) : 0;
+    };
+    for (const auto& [capability, line] : spec_.capabilities) {
+      Limits raised;
+      if (capability->raise_limits != nullptr) capability->raise_limits(raised);
+      if (value(raised) == value(Limits{})) continue;
+      say(std::move(text), line, capability->name);
+      return;
+    }
+    say(std::move(text));
+  }
+
+  void limits() {
+    topic_ = "Limits";
+    const Confinement& confinement = policy_.confinement;
+    const Limits& limits = confinement.limits;
+    limit("memory", fmt::format("{} of memory; {} at most with every folder full", format_size(limits.memory),
+                                format_size(confinement.hard_memory())));
+    limit("cpus", fmt::format("{} CPUs", limits.cpus));
+    limit("pids", fmt::format("{} processes and threads", limits.pids));
+    limit("open_files", fmt::format("{} open files", limits.open_files));
+    limit("file_size", format_size(confinement.file_size()) + " a file");
+    limit("timeout", "stopped after " + format_duration(limits.timeout));
+    limit("logs", format_size(limits.logs) + " of stdout, stderr and journal");
+  }
+
+  const Policy& policy_;
+  const Spec& spec_;
+  std::string topic_;
+  std::vector<Statement> statements_;
+};
+
+}  // namespace
+
+std::vector<Statement> explain(const Policy& policy) { return Explainer(policy).all(); }
+
+}  // namespace mcpsidecar::policy

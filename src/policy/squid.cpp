@@ -1,0 +1,155 @@
+#include "mcpsidecar/policy/squid.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "mcpsidecar/base/embedded.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::policy {
+namespace {
+
+// One way to use a port. A port that an entry names takes tunnels as well as plain HTTP.
+struct Door {
+  std::uint16_t port;
+  bool tunnels;
+};
+
+std::vector<Door> doors_of(Port port) {
+  if (port) return {{*port, true}};
+  return {{80, false}, {443, true}};
+}
+
+template <typename Rule>
+std::map<Port, std::vector<Rule>> by_port(const Grants<Rule>& grants) {
+  std::map<Port, std::vector<Rule>> groups;
+  for (const auto& grant : grants) groups[grant.value.port].push_back(grant.value);
+  return groups;
+}
+
+std::string suffix_of(Port port) { return port ? std::to_string(*port) : "web"; }
+
+// Writes the access rules. Squid takes the first that matches, and tests a rule's ACLs from left to right. It
+// looks a name up when it meets a `dst` without -n, so those always stand to the right of the name's own ACL.
+class RuleWriter {
+ public:
+  explicit RuleWriter(std::vector<Cidr> outer_subnets) : outer_subnets_(std::move(outer_subnets)) {}
+
+  void deny_everywhere(const Grants<HostRule>& denied) {
+    for (const auto& [port, rules] : by_port(denied)) rule("deny", names("denied", rules), "denied_domain");
+  }
+
+  void client(const ClientEgress& egress, const std::string& address) {
+    const std::string& who = egress.name;
+    text_ += fmt::format("\n# The {0}\nacl {0} src {1}\n", who, address);
+    for (const auto& [port, rules] : by_port(egress.closed_hosts)) {
+      rule("deny", who + " " + names(who + "_closed", rules), "sidecar_upstream");
+    }
+    for (const auto& [port, rules] : by_port(egress.closed_addresses)) {
+      rule("deny", who + " " + literals(who + "_closed_ip", rules), "sidecar_upstream");
+    }
+    Strings listed;
+    for (const auto& [port, rules] : by_port(egress.addresses)) {
+      listed.push_back(literals(fmt::format("{}_ip_{}", who, suffix_of(port)), rules));
+      for (const Door each : doors_of(port))
+        rule("allow", match(who, listed.back(), each), "allowed_address");
+    }
+    for (const auto& [port, rules] : by_port(egress.trusted_hosts)) {
+      listed.push_back(names(fmt::format("{}_url_{}", who, suffix_of(port)), rules));
+      for (const Door each : doors_of(port)) rule("allow", match(who, listed.back(), each), "allowed_domain");
+    }
+    for (const auto& [port, rules] : by_port(egress.hosts)) {
+      listed.push_back(names(fmt::format("{}_{}", who, suffix_of(port)), rules));
+      for (const Door each : doors_of(port)) {
+        const std::string request = match(who, listed.back(), each);
+        // Without this, a name that failed here and resolved a moment later would skip the address check.
+        rule("deny", request + " !resolves", "not_resolved");
+        if (const auto acl = off_limits(egress, each.port))
+          rule("deny", request + " " + *acl, "private_address");
+        rule("allow", request, "allowed_domain");
+      }
+    }
+    for (const std::string& acl : listed) rule("deny", fmt::format("{} {}", who, acl), "port_not_allowed");
+    rule("deny", who, "not_listed");
+  }
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  void rule(std::string_view verdict, const std::string& acls, std::string_view reason) {
+    text_ += fmt::format("http_access {} {} {}\n", verdict, acls, reason);
+  }
+
+  std::string acl(std::string name, std::string_view type, const Strings& values) {
+    if (!defined_.insert(name).second) return name;
+    for (const std::string& value : values) text_ += fmt::format("acl {} {} {}\n", name, type, value);
+    return name;
+  }
+
+  std::string names(std::string name, const std::vector<HostRule>& rules) {
+    return acl(std::move(name), "dstdomain -n", distinct_patterns(rules));
+  }
+
+  std::string ranges(std::string name, std::string_view type, const std::vector<Cidr>& list) {
+    Strings values;
+    for (const Cidr& range : without_covered(list)) {
+      // Squid reads a prefix of length 0 as both families.
+      const char* family = range.is_ipv4() ? "ipv4" : "ipv6";
+      values.push_back(range.length() == 0 ? family : range.text());
+    }
+    return acl(std::move(name), type, values);
+  }
+
+  std::string literals(std::string name, const std::vector<AddressRule>& rules) {
+    std::vector<Cidr> list;
+    list.reserve(rules.size());
+    for (const AddressRule& each : rules) list.push_back(each.range);
+    return ranges(std::move(name), "dst -n", list);
+  }
+
+  std::string match(const std::string& who, const std::string& destination, Door door) {
+    const std::string port = acl(fmt::format("port_{}", door.port), "port", {std::to_string(door.port)});
+    return fmt::format("{} {} {}{}", who, destination, port, door.tunnels ? "" : " !CONNECT");
+  }
+
+  // `dst` matches if any address of a name does. So the grants are cut out of the refused ranges: testing for
+  // them apart would pass a name that has one granted address and one that isn't.
+  std::optional<std::string> off_limits(const ClientEgress& egress, std::uint16_t port) {
+    std::vector<Cidr> granted = outer_subnets_;
+    bool particular = false;
+    for (const auto& grant : egress.addresses) {
+      if (grant.value.port.value_or(port) == port) granted.push_back(grant.value.range);
+      particular = particular || grant.value.port == port;
+    }
+    std::vector<Cidr> refused = non_public_ranges();
+    for (const Cidr& hole : granted) {
+      std::vector<Cidr> rest;
+      for (const Cidr& range : refused) std::ranges::copy(range.without(hole), std::back_inserter(rest));
+      refused = std::move(rest);
+    }
+    for (const auto& closed : egress.closed_addresses) refused.push_back(closed.value.range);
+    if (refused.empty()) return std::nullopt;
+    return ranges(fmt::format("{}_private{}", egress.name, particular ? fmt::format("_{}", port) : ""), "dst",
+                  refused);
+  }
+
+  std::vector<Cidr> outer_subnets_;
+  std::set<std::string> defined_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string squid_conf(const Egress& egress, const Addresses& addresses,
+                       const std::vector<Cidr>& outer_subnets) {
+  RuleWriter rules(outer_subnets);
+  rules.deny_everywhere(egress.denied);
+  rules.client(egress.workload, addresses.workload());
+  if (egress.sidecar) rules.client(*egress.sidecar, addresses.sidecar());
+  return fmt::format("{}\n# The inner address only\nhttp_port {}:{}\n\n{}\nhttp_access deny unknown_client\n",
+                     embedded_file("src/policy/assets/squid.conf"), addresses.squid(), layout::kProxyPort,
+                     rules.text());
+}
+
+}  // namespace mcpsidecar::policy

@@ -1,0 +1,102 @@
+#include "mcpsidecar/record/run_record.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "mcpsidecar/base/error.hpp"
+
+namespace mcpsidecar::record {
+namespace {
+
+constexpr const char* kMetadata = "run-metadata.json";
+// Holds room on the disk for the outcome, and is removed to make way for it.
+constexpr const char* kReserve = ".reserve";
+constexpr const char* kJournal = "events.jsonl";
+constexpr const char* kCallLog = "mcp-sidecar-tool-calls.jsonl";
+constexpr const char* kEgressLog = "egress.jsonl";
+
+// Runs every step, even on a full disk, and then throws the first failure.
+void run_all(std::initializer_list<std::function<void()>> steps) {
+  std::exception_ptr first;
+  for (const auto& step : steps) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace
+
+fs::path create_run_directory(const fs::path& base) {
+  make_directories(base / "runs");
+  const fs::path runs = fs::canonical(base / "runs");
+  if (!fs::exists(runs / ".gitignore")) write_file(runs / ".gitignore", "*\n");
+  std::string stamp = utc_timestamp().substr(0, 19);
+  std::ranges::replace_if(stamp, [](char c) { return c == 'T' || c == ':'; }, '-');
+  for (int n = 1;; ++n) {
+    fs::path directory = runs / (n == 1 ? "run-" + stamp : fmt::format("run-{}-{:03}", stamp, n));
+    if (::mkdir(directory.c_str(), 0700) == 0) return directory;
+    if (errno != EEXIST) throw system_error("create", directory.string());
+  }
+}
+
+RunRecord::RunRecord(fs::path directory, Json metadata)
+    : directory_(std::move(directory)), metadata_(std::move(metadata)) {
+  update_metadata({{"format_version", kFormatVersion}, {"outcome", nullptr}, {"exit_code", nullptr}});
+  write(kReserve, std::string(64 * kKiB, ' '));
+  if (!member(metadata_, "mcp_sidecar_container_name").is_null()) calls_.emplace(directory_ / kCallLog);
+  if (!member(metadata_, "gateway_container_name").is_null()) egress_.emplace(directory_ / kEgressLog);
+  std::uint64_t last_sequence = 0;
+  read_lines(directory_ / kJournal, [&](const Json& event) {
+    last_sequence = event.value("seq", last_sequence);
+    show(event);
+  });
+  journal_ = std::make_unique<Journal>(
+      directory_ / kJournal, [this](const Json& event) { show(event); }, last_sequence);
+}
+
+void RunRecord::show(const Json& event) {
+  if (calls_) calls_->add(event);
+  if (egress_) egress_->add(event);
+}
+
+void RunRecord::write(const std::string& name, std::string_view content) const {
+  write_file(directory_ / name, content);
+}
+
+void RunRecord::update_metadata(const Json& fields) {
+  metadata_.update(fields);
+  write(kMetadata, to_document(metadata_));
+}
+
+void RunRecord::finish(const Ending& ending) {
+  const Json fields{{"outcome", name_of(ending.outcome)},
+                    {"exit_code", ending.exit_code ? Json(*ending.exit_code) : Json()},
+                    {"detail", ending.detail}};
+  const fs::path answer = directory_ / "output/answer.txt";
+  run_all({[&] { fs::remove(directory_ / kReserve); }, [&] { update_metadata(fields); },
+           [&] { journal_->append("run_end", fields); },
+           [&] {
+             if (calls_) calls_->close();
+           },
+           [&] {
+             if (fs::is_regular_file(fs::symlink_status(answer))) {
+               fs::copy_file(answer, directory_ / "answer.txt", fs::copy_options::overwrite_existing);
+             }
+           }});
+}
+
+bool RunRecord::recover(const fs::path& directory) {
+  auto metadata = parse_json(try_read_file(directory / kMetadata).value_or(""));
+  if (!metadata || !metadata->is_object() || !member(*metadata, "outcome").is_null()) return false;
+  for (const char* view : {kReserve, kCallLog, kEgressLog}) fs::remove(directory / view);
+  RunRecord(directory, std::move(*metadata))
+      .finish({Outcome::kInterrupted, std::nullopt,
+               "mcpsidecar was killed; the output is that of the last sync"});
+  return true;
+}
+
+}  // namespace mcpsidecar::record

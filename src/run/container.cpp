@@ -1,0 +1,94 @@
+#include "mcpsidecar/run/container.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/engine/docker.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+Strings joined(Strings first, const Strings& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
+
+}  // namespace
+
+Json describe(const CommandResult& result) {
+  return {{"command", result.argv},
+          {"returncode", result.code},
+          {"stdout", result.output},
+          {"stderr", result.errors}};
+}
+
+Container::Container(const Site& site, const std::string& role, const engine::Image& image,
+                     const policy::Confinement& confinement)
+    : spec{.name = site.scope.name_for(role),
+           .image = image,
+           .binary_volume = site.images.binary_volume,
+           .confinement = confinement},
+      site_(site) {
+  const std::string profile = role == "workload" ? "seccomp-profile.json" : role + "-seccomp-profile.json";
+  site.watch.record().write(profile, to_document(policy::seccomp_profile(confinement.syscalls)));
+  spec.seccomp_profile = site.watch.record().directory() / profile;
+}
+
+void Container::create() {
+  site_.scope.own_container(spec.name);
+  results_.push_back(engine::try_docker(joined({"create"}, engine::container_arguments(spec, site_.scope))));
+  engine::require(results_.back(), "create", spec.name);
+}
+
+void Container::connect(const std::string& network, const std::string& address) {
+  results_.push_back(
+      engine::try_docker(Strings{"network", "connect", "--ip=" + address, network, spec.name}));
+  engine::require(results_.back(), "connect", spec.name);
+}
+
+void Container::start(link::SandboxSettings settings,
+                      std::function<void(const link::FileChange&)> output_file) {
+  client_ = results_.empty() ? joined({"docker", "run"}, engine::container_arguments(spec, site_.scope))
+                             : Strings{"docker", "start", "--attach", "--interactive", spec.name};
+  log::debug("$ {}", fmt::join(client_, " "));
+  site_.scope.own_container(spec.name);
+  settings.memory = spec.confinement.limits.memory;
+  sandbox_ = std::make_unique<sandbox::Sandbox>(
+      client_, settings,
+      sandbox::Sandbox::Hooks{[&watch = site_.watch] { watch.notify(); }, std::move(output_file)});
+}
+
+link::ExecRequest Container::request(Strings argv, Environment environment) const {
+  environment.insert(spec.image.environment.begin(), spec.image.environment.end());
+  return {.argv = std::move(argv),
+          .environment = std::move(environment),
+          .paths = spec.confinement.landlock_rules(),
+          .syscalls = spec.confinement.syscalls,
+          .file_size = spec.confinement.file_size()};
+}
+
+void Container::hang_up() const {
+  if (sandbox_) sandbox_->hang_up();
+}
+
+void Container::abandon() const { sandbox_->end(Clock::now()); }
+
+void Container::end() {
+  if (!sandbox_) return;
+  // A busy engine takes long to remove a container.
+  client_code_ = sandbox_->end(Clock::now() + std::chrono::seconds(60));
+  // With --rm, the client exits with 0 only once the container is removed.
+  if (client_code_ == 0) site_.scope.disown(spec.name);
+}
+
+Json Container::start_results() const {
+  Json list = Json::array();
+  for (const CommandResult& result : results_) list.push_back(describe(result));
+  if (sandbox_)
+    list.push_back(describe({client_, sandbox_->connected() ? 0 : client_code_.value_or(record::kOwnFailure),
+                             "", sandbox_->diagnostics()}));
+  return list;
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,89 @@
+#include "mcpsidecar/run/helper.hpp"
+
+#include <fmt/format.h>
+
+#include "mcpsidecar/gateway/control.hpp"
+
+namespace mcpsidecar::run {
+
+using link::Channel;
+using Kind = link::ExitReport::Kind;
+
+Helper::Helper(const Site& site, std::string role, std::string title, const engine::Image& image,
+               const policy::Confinement& confinement)
+    : container(site, role, image, confinement),
+      watch_(site.watch),
+      role_(std::move(role)),
+      title_(std::move(title)) {}
+
+void Helper::launch(const link::ExecRequest& request, Channel channel, LineHandler on_line) {
+  lines_.emplace(gateway::kMaxControlLine, [on_line = std::move(on_line)](std::string_view line, bool whole) {
+    if (!whole) throw link::violation("a line is too long");
+    if (on_line) on_line(line);
+  });
+  exec_ = container.sandbox().exec(
+      request, [this, channel](sandbox::ExecId exec, Channel from, std::string_view bytes) {
+        constexpr size_t kKept = kMiB;
+        if (from == channel) lines_->feed(bytes);
+        if (from != Channel::kControlOut) {
+          const std::scoped_lock lock(mutex_);
+          std::string& text = captured_[from];
+          text += bytes;
+          if (text.size() > 2 * kKept) text.replace(0, text.size() - kKept, "[earlier output was dropped]\n");
+        }
+        container.sandbox().consumed(exec, from, bytes.size());
+      });
+}
+
+void Helper::send(Channel channel, std::string_view bytes) const {
+  container.sandbox().write(exec_, channel, bytes);
+}
+
+bool Helper::ready() const { return exec_ != 0 && container.sandbox().state(exec_).started; }
+
+bool Helper::exited() const {
+  return exec_ == 0 || container.sandbox().lost() || container.sandbox().state(exec_).exit;
+}
+
+std::string Helper::captured(Channel channel) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = captured_.find(channel);
+  return found == captured_.end() ? std::string() : found->second;
+}
+
+std::optional<std::string> Helper::failure() const {
+  if (exec_ == 0 || stopping_ || !exited()) return std::nullopt;
+  const auto exit = container.sandbox().state(exec_).exit;
+  std::string cause = exit ? exit->detail : container.sandbox().lost().value_or("");
+  if (exit && exit->kind == Kind::kExited) cause = fmt::format("it exited with code {}", exit->number);
+  if (exit && exit->kind == Kind::kSignaled) cause = fmt::format("it was killed by signal {}", exit->number);
+  if (exit && exit->kind == Kind::kOutOfMemory) cause = "it ran out of memory";
+  return std::string(trim(fmt::format("{}\n{}", cause, last_lines(captured(Channel::kStderr), 6))));
+}
+
+void Helper::stop(bool when_idle) {
+  if (exec_ == 0) return;
+  stopping_ = stopping_ || !exited();
+  when_idle && !exited() ? container.sandbox().drain(exec_) : container.sandbox().finish();
+}
+
+bool Helper::stopped() const {
+  return exec_ == 0 || container.sandbox().finished() || container.sandbox().lost();
+}
+
+void Helper::save_logs(Json earlier_commands) const {
+  for (const Json& command : container.start_results()) earlier_commands.push_back(command);
+  watch_.record().write(role_ + "-start-results.json", to_document(earlier_commands));
+
+  // 0 for one that served until we stopped it.
+  int code = stopping_ && ready() ? 0 : record::kOwnFailure;
+  if (const auto exit = exec_ != 0 && !stopping_ ? container.sandbox().state(exec_).exit : std::nullopt;
+      exit && exit->detail.empty()) {
+    code = exit->kind == Kind::kExited ? exit->number : 128 + exit->number;
+  }
+  watch_.record().write(role_ + "-logs.json", to_document({{"returncode", code},
+                                                           {"stdout", captured(Channel::kStdout)},
+                                                           {"stderr", captured(Channel::kStderr)}}));
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,78 @@
+#include "mcpsidecar/run/summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "mcpsidecar/base/log.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+using record::Outcome;
+
+std::string headline(const Summary& summary) {
+  const record::Ending& ending = summary.ending;
+  const std::string after = summary.duration ? " after " + format_duration(*summary.duration) : "";
+  if (ending.outcome == Outcome::kExited)
+    return fmt::format("exited with code {}{}", ending.exit_code.value_or(0), after);
+  if (ending.outcome == Outcome::kSetupFailed) return "error: " + ending.detail;
+  std::string name(record::name_of(ending.outcome));
+  std::ranges::replace(name, '_', ' ');
+  return fmt::format("{}{}: {}", name, after, ending.detail);
+}
+
+Strings tallied(const std::map<std::string, size_t>& counts) {
+  Strings entries;
+  for (const auto& [what, count] : counts)
+    entries.push_back(count == 1 ? what : fmt::format("{} x{}", what, count));
+  return entries;
+}
+
+fs::path near_path(const fs::path& path) {
+  std::error_code no_folder;
+  const fs::path relative = path.lexically_relative(fs::current_path(no_folder));
+  return relative.empty() || *relative.begin() == ".." ? path : relative;
+}
+
+}  // namespace
+
+void print_summary(const Summary& summary, const record::RunRecord& record) {
+  Strings lines{headline(summary)};
+  const auto row = [&](std::string_view label, const std::string& text) {
+    lines.push_back(fmt::format("{:<12} {}", label, text));
+  };
+  const auto list = [&](std::string_view label, const Strings& entries) {
+    for (const std::string& entry : entries) row(std::exchange(label, ""), entry);
+  };
+  if (!summary.ending.hint.empty()) row("hint:", summary.ending.hint);
+  if (summary.demo) row("demo:", "the model was a script and the documentation server a stand-in");
+
+  if (const auto& calls = record.calls(); calls && summary.duration) {
+    const auto& totals = calls->totals();
+    row("MCP:", fmt::format("{}, {}, {} failed", count_of(totals.tool_calls, "tool call"),
+                            count_of(totals.resource_reads, "resource read"), totals.failures));
+  }
+  if (const auto& egress = record.egress(); egress && summary.duration) {
+    const auto& totals = egress->totals();
+    row("egress:", fmt::format("{} allowed, {} refused", totals.allowed, totals.refused));
+    Strings refusals = tallied(totals.refusals);
+    size_t listed = 0;
+    for (const auto& [what, count] : totals.refusals) listed += count;
+    if (listed < totals.refused)
+      refusals.push_back(fmt::format("and {} more, in egress.jsonl", totals.refused - listed));
+    list("refused:", refusals);
+    list("unreachable:", tallied(totals.failures));
+  }
+  if (summary.output_files > 0) row("output:", count_of(summary.output_files, "file"));
+  if (const auto& skipped = summary.output.skipped; !skipped.empty()) {
+    const auto others = summary.output.skipped_count - 1;
+    row("not kept:", fmt::format("{} ({}){}", printable(text_prefix(skipped[0].path, 100)),
+                                 printable(text_prefix(skipped[0].reason, 100)),
+                                 others == 0 ? "" : fmt::format(" and {} more, in events.jsonl", others)));
+  }
+  if (!summary.kept_container.empty()) row("container:", summary.kept_container);
+  row("record:", near_path(record.directory()).string());
+  log::status("{}", fmt::join(lines, "\n"));
+}
+
+}  // namespace mcpsidecar::run

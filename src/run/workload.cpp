@@ -1,0 +1,91 @@
+#include "mcpsidecar/run/workload.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "mcpsidecar/base/embedded.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::run {
+
+namespace layout = policy::layout;
+using record::Outcome;
+
+Workload::Workload(const Site& site, const policy::Policy& policy)
+    : container(site, "workload", site.images.workload, policy.confinement),
+      watch_(site.watch),
+      policy_(policy),
+      output_(site.watch.record().directory() / "output", policy.confinement.limits.output,
+              policy.confinement.folder(layout::kOutput).inodes()) {}
+
+void Workload::start() {
+  const policy::Folder& output = policy_.confinement.folder(layout::kOutput);
+  container.start(
+      {.output_folder = output.path, .output_bytes = output.size, .output_files = output.inodes()},
+      [this, usable = true](const link::FileChange& change) mutable {
+        usable = usable && watch_.guard([&] { output_.apply(change); });
+      });
+  console_.emplace(watch_, container.sandbox());
+}
+
+void Workload::upload(const sandbox::SourceTree* source, const std::string& ca_bundle,
+                      const std::function<void()>& pace) {
+  FileSet files{{layout::kContext, to_document(policy::workload_context(policy_))}};
+  if (policy_.egress) files[layout::kCaBundle] = ca_bundle;
+  if (policy_.python_guard())
+    files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
+        embedded_file("src/policy/assets/sitecustomize.py");
+  if (policy_.bundled_agent) {
+    for (const auto& [name, content] : embedded_folder("agent/"))
+      files[fs::path(layout::kSource) / name] = content;
+  }
+  for (const auto& [path, content] : files) sandbox::upload_file(container.sandbox(), path, content);
+  container.sandbox().send_file({link::FileChange::Operation::kDirectory, layout::kSource});
+  if (source != nullptr) source->upload(container.sandbox(), layout::kSource, pace);
+}
+
+void Workload::release(const Environment& environment) {
+  link::ExecRequest request = container.request(policy_.command, environment);
+  request.directory = policy_.working_directory;
+  exec_ = console().exec(request);
+}
+
+std::optional<link::ExitReport> Workload::exit() const { return container.sandbox().state(exec_).exit; }
+
+void Workload::signal(int number) const { container.sandbox().signal(exec_, number); }
+
+record::Ending ending_of(const link::ExitReport& exit, const policy::Policy& policy) {
+  using Kind = link::ExitReport::Kind;
+  switch (exit.kind) {
+    case Kind::kExited:
+      return {Outcome::kExited, exit.number};
+    case Kind::kSignaled: {
+      if (exit.number == SIGXFSZ) {
+        return {Outcome::kLimitExceeded, 128 + SIGXFSZ,
+                "a file passed " + format_size(policy.confinement.file_size()),
+                "raise `file_size` under [limits]"};
+      }
+      const char* name = ::sigabbrev_np(exit.number);
+      return {Outcome::kSignaled, 128 + exit.number,
+              name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", exit.number)};
+    }
+    case Kind::kOutOfMemory:
+      return {Outcome::kOutOfMemory, 128 + SIGKILL,
+              "it passed " + format_size(policy.confinement.limits.memory), "raise `memory` under [limits]"};
+    case Kind::kNotFound:
+      return {Outcome::kSetupFailed, 127, exit.detail,
+              "check the command, and that [image] installs it; a script's #! line must also exist"};
+    case Kind::kNotExecutable:
+      return {Outcome::kSetupFailed, 126, exit.detail,
+              "it must be executable, and in the source, a system folder, or one of `paths` under [image]"};
+    default: {
+      const auto [cause, hint] = split_once(exit.detail, '\n');
+      return {Outcome::kSetupFailed, record::kOwnFailure, std::string(cause), std::string(hint)};
+    }
+  }
+}
+
+}  // namespace mcpsidecar::run

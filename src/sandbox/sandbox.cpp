@@ -1,0 +1,253 @@
+#include "mcpsidecar/sandbox/sandbox.hpp"
+
+#include <csignal>
+
+namespace mcpsidecar::sandbox {
+
+using link::FrameType;
+
+Sandbox::Sandbox(const Strings& client, const link::SandboxSettings& settings, Hooks hooks)
+    : client_(client), hooks_(std::move(hooks)), outbox_(std::move(client_.input)) {
+  send(FrameType::kConfigure, 0, settings.encode());
+  thread_ = std::thread([this] { serve(); });
+}
+
+Sandbox::~Sandbox() { end(Clock::now() + std::chrono::seconds(10)); }
+
+void Sandbox::serve() {
+  constexpr size_t kMaxDiagnostics = 16384;
+  link::FrameDecoder decoder;
+  std::string failure;
+  while (client_.output || client_.errors) {
+    std::unique_lock lock(mutex_);
+    // Only this thread closes the pipe on purpose, since it may be polling it.
+    if (hung_up_ || !failure.empty()) outbox_.close();
+    if (outbox_.flush() > 0) last_activity_ = Clock::now();
+    std::array<pollfd, 4> fds{{{client_.output.get(), POLLIN, 0},
+                               {client_.errors.get(), POLLIN, 0},
+                               {wake_.fd(), POLLIN, 0},
+                               outbox_.poll_entry()}};
+    const Deadline give_up = give_up_;
+    lock.unlock();
+    hooks_.changed();
+    if (Clock::now() >= give_up || !poll_until(fds, give_up)) break;
+    if (fds[2].revents != 0) wake_.clear();
+
+    if (fds[1].revents != 0) {
+      const std::string text = read_some(client_.errors.get()).value_or("");
+      if (text.empty()) client_.errors.reset();
+      const std::scoped_lock relock(mutex_);
+      diagnostics_ += text.substr(0, kMaxDiagnostics - diagnostics_.size());
+    }
+    if (fds[0].revents == 0) continue;
+    const std::string bytes = read_some(client_.output.get()).value_or("");
+    if (bytes.empty()) client_.output.reset();
+    if (!failure.empty()) continue;
+    try {
+      decoder.feed(bytes);
+      while (const auto frame = decoder.next()) handle(*frame);
+    } catch (const std::exception& error) {
+      failure = error.what();
+      const std::scoped_lock relock(mutex_);
+      lost_ = failure;
+    }
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    outbox_.close();
+    if (!lost_) lost_ = diagnostics_.empty() ? "its container ended" : last_lines(diagnostics_, 6);
+  }
+  hooks_.changed();
+}
+
+void Sandbox::handle(const link::Frame& frame) {
+  std::unique_lock lock(mutex_);
+  last_activity_ = Clock::now();
+  switch (frame.type) {
+    case FrameType::kHello:
+      connected_ = true;
+      break;
+    case FrameType::kStarted:
+      exec_named(frame.id).state.started = true;
+      break;
+    case FrameType::kExited:
+      if (exec_named(frame.id).state.exit) throw link::violation("a command ended twice");
+      exec_named(frame.id).state.exit = link::ExitReport::decode(frame.payload);
+      break;
+    case FrameType::kFinished:
+      finished_ = link::OutputReport::decode(frame.payload);
+      break;
+    case FrameType::kFile:
+      if (!hooks_.output_file || finished_) throw link::violation("it sent a file unasked");
+      lock.unlock();
+      hooks_.output_file(link::FileChange::decode(frame.payload));
+      break;
+    default:
+      handle_stream(frame, lock);
+  }
+}
+
+void Sandbox::handle_stream(const link::Frame& frame, std::unique_lock<std::mutex>& lock) {
+  const ExecId exec = link::exec_of(frame.id);
+  const Channel channel = link::channel_of(frame.id);
+  Stream& stream = stream_of(exec, channel);
+  const bool inward = link::flows_in(channel);
+  if (frame.type == FrameType::kData && !inward && !stream.over) {
+    stream.in_flight += frame.payload.size();
+    if (stream.in_flight > link::kWindow) throw link::violation("a stream overran its window");
+    const OutputHook& on_output = exec_named(exec).on_output;
+    lock.unlock();
+    on_output(exec, channel, frame.payload);
+  } else if (frame.type == FrameType::kCredit && inward) {
+    if (link::number_in(frame.payload) > stream.in_flight)
+      throw link::violation("it credited bytes that were never sent");
+    stream.in_flight -= link::number_in(frame.payload);
+    release_input(exec, channel);
+  } else if (frame.type == (inward ? FrameType::kClose : FrameType::kEnd)) {
+    stream.over = true;
+    stream.queued.clear();
+  } else {
+    throw link::violation("it sent a frame that is not its to send");
+  }
+}
+
+Sandbox::Exec& Sandbox::exec_named(ExecId id) {
+  const auto found = execs_.find(id);
+  if (found == execs_.end()) throw link::violation("a frame names an unknown command");
+  return found->second;
+}
+
+Sandbox::Stream& Sandbox::stream_of(ExecId exec, Channel channel) {
+  return exec_named(exec).streams.at(static_cast<size_t>(channel));
+}
+
+void Sandbox::send(FrameType type, std::uint32_t id, std::string_view payload) {
+  if (outbox_.backlog() == 0) wake_.set();
+  outbox_.send(type, id, payload);
+}
+
+void Sandbox::release_input(ExecId exec, Channel channel) {
+  Stream& stream = stream_of(exec, channel);
+  const size_t count = std::min(stream.queued.size(), link::kWindow - stream.in_flight);
+  if (count > 0)
+    send(FrameType::kData, link::stream_id(exec, channel), std::string_view(stream.queued).substr(0, count));
+  stream.queued.erase(0, count);
+  stream.in_flight += count;
+  if (stream.ending && stream.queued.empty() && !std::exchange(stream.over, true)) {
+    send(FrameType::kEnd, link::stream_id(exec, channel));
+  }
+}
+
+void Sandbox::send_file(const link::FileChange& change) {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kFile, 0, change.encode());
+}
+
+ExecId Sandbox::exec(const link::ExecRequest& request, OutputHook on_output) {
+  const std::scoped_lock lock(mutex_);
+  const auto id = static_cast<ExecId>(execs_.size() + 1);
+  send(FrameType::kExec, id, request.encode());
+  execs_[id].on_output = std::move(on_output);
+  return id;
+}
+
+void Sandbox::signal(ExecId exec, int number) {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kSignal, exec, link::number_payload(static_cast<size_t>(number)));
+}
+
+void Sandbox::drain(ExecId exec) {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kDrain, exec);
+}
+
+void Sandbox::finish() {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kFinish);
+}
+
+bool Sandbox::write(ExecId exec, Channel channel, std::string_view bytes) {
+  const std::scoped_lock lock(mutex_);
+  Stream& stream = stream_of(exec, channel);
+  if (stream.over || lost_) return false;
+  stream.queued += bytes;
+  release_input(exec, channel);
+  return true;
+}
+
+size_t Sandbox::unsent(ExecId exec, Channel channel) const {
+  const std::scoped_lock lock(mutex_);
+  return execs_.at(exec).streams.at(static_cast<size_t>(channel)).queued.size();
+}
+
+void Sandbox::close(ExecId exec, Channel channel) {
+  const std::scoped_lock lock(mutex_);
+  if (link::flows_in(channel)) {
+    stream_of(exec, channel).ending = true;
+    release_input(exec, channel);
+  } else {
+    send(FrameType::kClose, link::stream_id(exec, channel));
+  }
+}
+
+void Sandbox::consumed(ExecId exec, Channel channel, size_t count) {
+  const std::scoped_lock lock(mutex_);
+  stream_of(exec, channel).in_flight -= count;
+  send(FrameType::kCredit, link::stream_id(exec, channel), link::number_payload(count));
+}
+
+bool Sandbox::connected() const {
+  const std::scoped_lock lock(mutex_);
+  return connected_;
+}
+
+Sandbox::ExecState Sandbox::state(ExecId exec) const {
+  const std::scoped_lock lock(mutex_);
+  return execs_.at(exec).state;
+}
+
+std::optional<link::OutputReport> Sandbox::finished() const {
+  const std::scoped_lock lock(mutex_);
+  return finished_;
+}
+
+std::optional<std::string> Sandbox::lost() const {
+  const std::scoped_lock lock(mutex_);
+  return lost_;
+}
+
+size_t Sandbox::backlog() const {
+  const std::scoped_lock lock(mutex_);
+  return outbox_.backlog();
+}
+
+Deadline Sandbox::last_activity() const {
+  const std::scoped_lock lock(mutex_);
+  return last_activity_;
+}
+
+std::string Sandbox::diagnostics() const {
+  const std::scoped_lock lock(mutex_);
+  return diagnostics_;
+}
+
+void Sandbox::hang_up() {
+  const std::scoped_lock lock(mutex_);
+  hung_up_ = true;
+  wake_.set();
+}
+
+std::optional<int> Sandbox::end(Deadline deadline) {
+  {
+    const std::scoped_lock lock(mutex_);
+    give_up_ = std::min(give_up_, deadline);
+    deadline = give_up_;
+  }
+  hang_up();
+  if (thread_.joinable()) thread_.join();
+  const auto code = client_.wait_until(deadline);
+  client_.kill(SIGKILL);
+  return code;
+}
+
+}  // namespace mcpsidecar::sandbox
