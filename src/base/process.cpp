@@ -11,14 +11,12 @@
 #include <boost/version.hpp>
 
 #if BOOST_VERSION >= 108600
-#include <boost/process/v1/args.hpp>
 #include <boost/process/v1/child.hpp>
 #include <boost/process/v1/env.hpp>
 #include <boost/process/v1/exe.hpp>
 #include <boost/process/v1/extend.hpp>
 namespace bp = boost::process::v1;
 #else
-#include <boost/process/args.hpp>
 #include <boost/process/child.hpp>
 #include <boost/process/env.hpp>
 #include <boost/process/exe.hpp>
@@ -61,6 +59,13 @@ std::optional<fs::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
+std::vector<char*> pointers_to(Strings& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 Process::Process(const Strings& argv, const Environment& extra_environment) {
   const auto program = find_program(argv.at(0));
   if (!program) throw Error("run", argv[0], "it is not on PATH");
@@ -69,7 +74,11 @@ Process::Process(const Strings& argv, const Environment& extra_environment) {
   Pipe in = make_pipe();
   Pipe out = make_pipe();
   Pipe err = make_pipe();
-  const auto in_child = [&](auto& /*executor*/) {
+  // Boost would strip quotes from arguments, and can't take an empty one, so it is handed the finished list.
+  Strings words = argv;
+  std::vector<char*> pointers = pointers_to(words);
+  const auto in_child = [&](auto& executor) {
+    executor.cmd_line = pointers.data();
     ::setsid();
     ::signal(SIGPIPE, SIG_DFL);
     ::dup2(in.read.get(), STDIN_FILENO);
@@ -81,8 +90,7 @@ Process::Process(const Strings& argv, const Environment& extra_environment) {
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   try {
-    bp::child child(bp::exe = program->string(), bp::args = Strings(argv.begin() + 1, argv.end()), variables,
-                    bp::extend::on_exec_setup = in_child);
+    bp::child child(bp::exe = program->string(), variables, bp::extend::on_exec_setup = in_child);
     pid_ = child.id();
     child.detach();
   } catch (const bp::process_error& failure) {

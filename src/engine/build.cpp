@@ -147,8 +147,8 @@ void bootstrap_default_base(const BuildOptions& options) {
               {{"ca.pem", options.ca_bundle_pem},
                {"sources.list", fmt::format("deb {} bookworm main\ndeb {} bookworm-security main\n",
                                             settings["APT_MIRROR"], settings["APT_SECURITY_MIRROR"])}});
-  const std::string hook =
-      fmt::format("sh -c {} hook \"$1\"", shell_quote(embedded_file("src/policy/assets/bootstrap-hook.sh")));
+  settings["HOOK"] = embedded_file("src/policy/assets/bootstrap-hook.sh");
+  const std::string hook = R"(sh -c "$HOOK" hook "$1")";
   Command command =
       with_progress({"mmdebstrap", "--variant=apt", fmt::format("--keyring={}", keyring),
                      "--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*",

@@ -10,6 +10,7 @@
 
 #include <csignal>
 
+#include "mcpsidecar/base/process.hpp"
 #include "mcpsidecar/guest/landlock.hpp"
 
 namespace mcpsidecar::guest {
@@ -37,13 +38,6 @@ struct Failure {
 };
 
 constexpr const char* kExecStep = "run";
-
-std::vector<char*> pointers_to(Strings& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 Strings candidates_for(const link::ExecRequest& request) {
   const std::string& program = request.argv.front();

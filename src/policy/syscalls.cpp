@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "mcpsidecar/base/text.hpp"
@@ -56,7 +57,7 @@ constexpr std::string_view kNarrowing =
     "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp";
 constexpr std::string_view kSockets =
     "bind connect getpeername getsockname getsockopt recvfrom recvmmsg recvmsg sendmmsg sendmsg sendto "
-    "setsockopt "
+    ""
     "shutdown";
 
 constexpr std::uint64_t kAll = ~std::uint64_t{0};
@@ -81,6 +82,26 @@ void allow_inet(std::vector<SyscallRule>& rules, std::uint64_t type, std::uint64
   }
 }
 
+// Every option but the two that bind a socket to an interface. With those, the kernel takes any address for a
+// neighbour, and the host answers on the bridge for each address of its own.
+void allow_socket_options(std::vector<SyscallRule>& rules) {
+  for (const std::uint64_t level : {SOL_IP, int{IPPROTO_TCP}, int{IPPROTO_UDP}, SOL_IPV6, SOL_NETLINK})
+    rules.push_back(allow("setsockopt", {{1, kInt, level}}));
+  // A filter compares under a mask, so the options below 128 are covered by aligned blocks, as large as they
+  // can be.
+  const auto holds = [](std::uint64_t first, std::uint64_t size, std::uint64_t option) {
+    return option - first < size;
+  };
+  for (std::uint64_t first = 0, size = 0; first < 128; first += std::max<std::uint64_t>(size, 1)) {
+    size = 64;
+    while (size > 0 &&
+           (first % size != 0 || holds(first, size, SO_BINDTODEVICE) || holds(first, size, SO_BINDTOIFINDEX)))
+      size /= 2;
+    if (size > 0)
+      rules.push_back(allow("setsockopt", {{1, kInt, SOL_SOCKET}, {2, kInt & ~(size - 1), first}}));
+  }
+}
+
 }  // namespace
 
 std::vector<SyscallRule> syscall_rules(const SyscallGrants& grants) {
@@ -92,6 +113,7 @@ std::vector<SyscallRule> syscall_rules(const SyscallGrants& grants) {
       // clone3 passes its flags in memory, where a filter can't read them. libc then uses clone.
       absent("clone3 io_uring_setup")};
   allow_inet(rules, SOCK_STREAM, IPPROTO_TCP);
+  allow_socket_options(rules);
 
   if (grants.processes) {
     rules.push_back(allow("fork vfork"));

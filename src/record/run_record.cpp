@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <fstream>
+
 #include "mcpsidecar/base/error.hpp"
 
 namespace mcpsidecar::record {
@@ -92,6 +94,11 @@ void RunRecord::finish(const Ending& ending) {
 bool RunRecord::recover(const fs::path& directory) {
   auto metadata = parse_json(try_read_file(directory / kMetadata).value_or(""));
   if (!metadata || !metadata->is_object() || !member(*metadata, "outcome").is_null()) return false;
+  // A kill in the middle of a write leaves part of a line, which the next event must not join.
+  if (std::ifstream journal(directory / kJournal);
+      journal.seekg(-1, std::ios::end) && journal.get() != '\n') {
+    std::ofstream(directory / kJournal, std::ios::app) << '\n';
+  }
   for (const char* view : {kReserve, kCallLog, kEgressLog}) fs::remove(directory / view);
   RunRecord(directory, std::move(*metadata))
       .finish({Outcome::kInterrupted, std::nullopt,

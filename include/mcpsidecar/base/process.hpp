@@ -14,6 +14,9 @@ namespace mcpsidecar {
 
 std::optional<fs::path> find_program(const std::string& name);
 
+// As execve takes them: ended by a null, and valid as long as `words` is.
+std::vector<char*> pointers_to(Strings& words);
+
 // A child on three pipes, in a session of its own: Ctrl-C at the terminal reaches only us.
 // Destruction kills and reaps it.
 class Process {
