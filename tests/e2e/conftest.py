@@ -1,0 +1,44 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import FOUR_LINE_SPEC, Project
+from world import running_world
+
+
+@pytest.fixture(scope="session")
+def engine():
+    if not shutil.which("docker") or subprocess.run(["docker", "version"], capture_output=True).returncode != 0:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Docker engine answers")
+
+
+@pytest.fixture
+def project(request, tmp_path):
+    """A test marked `docker` also fails if one of its runs leaves a container or a network."""
+    uses_docker = request.node.get_closest_marker("docker")
+    if uses_docker:
+        request.getfixturevalue("engine")
+    project = Project(tmp_path)
+    yield project
+    project.stop_all()
+    if uses_docker:
+        left = [name for record in project.records() for name in record.containers() + record.networks()]
+        if left:
+            project.call("clean")
+        assert left == []
+
+
+@pytest.fixture(scope="session")
+def agent_image(engine, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("image"))
+    project.spec(FOUR_LINE_SPEC)
+    result = project.call("image", "build")
+    assert result.code == 0, result.err
+    return result.out.strip()
+
+
+@pytest.fixture(scope="session")
+def world(agent_image, tmp_path_factory):
+    with running_world(tmp_path_factory.mktemp("world"), agent_image) as running:
+        yield running

@@ -1,0 +1,83 @@
+"""A stand-in for the internet: one container on an internal network, under the real names, with a throwaway CA."""
+
+import datetime
+import os
+import secrets
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from harness import FIXTURES, TEST_LABEL, docker, inspect, json_lines, wait_for
+
+NAMES = ["api.openai.com", "learn.microsoft.com", "www.microsoft.com", "www.example.com", "unlisted.test"]
+
+
+def write_certificates(folder, names):
+    def issue(subject, key, extensions):
+        now = datetime.datetime.now(datetime.UTC)
+        builder = x509.CertificateBuilder(
+            issuer_name=x509.Name.from_rfc4514_string("CN=test CA"),
+            subject_name=x509.Name.from_rfc4514_string(f"CN={subject}"),
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=now - datetime.timedelta(days=1),
+            not_valid_after=now + datetime.timedelta(days=1),
+        )
+        for extension in extensions:
+            builder = builder.add_extension(extension, critical=False)
+        return builder.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+    ca_key, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
+    private = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    (folder / "ca.pem").write_bytes(issue("test CA", ca_key, [x509.BasicConstraints(ca=True, path_length=0)]))
+    (folder / "server.pem").write_bytes(
+        private + issue("stand-in", key, [x509.SubjectAlternativeName(map(x509.DNSName, names))])
+    )
+
+
+@contextmanager
+def internal_network(*options):
+    name = f"mcpsidecar-test-{secrets.token_hex(4)}"
+    docker("network", "create", "--internal", "--label", TEST_LABEL, *options, name)
+    try:
+        yield name
+    finally:
+        docker("network", "rm", name)
+
+
+@dataclass
+class World:
+    network: str
+    address: str
+    folder: Path
+
+    @property
+    def flags(self):
+        return ["--egress-network", self.network, "--ca-bundle", self.folder / "ca.pem", "--dns", self.address]
+
+    def heard(self, kind):
+        """What the stand-ins were sent: "dns", "web", "model" or "tool"."""
+        return [entry for entry in json_lines(self.folder / "heard.jsonl") if entry["kind"] == kind]
+
+
+@contextmanager
+def running_world(folder, image):
+    write_certificates(folder, NAMES)
+    with internal_network("--opt", "com.docker.network.bridge.inhibit_ipv4=true") as network:
+        container = docker(
+            *("run", "--detach", "--label", TEST_LABEL, "--network", network, "--dns", "127.0.0.1"),
+            *(f"--network-alias={name}" for name in NAMES),
+            *("--user", f"{os.getuid()}", "--volume", f"{FIXTURES}:/fixtures:ro", "--volume", f"{folder}:/world"),
+            *(image, "python", "-B", "/fixtures/stand_ins.py"),
+        )
+        try:
+            wait_for(lambda: (folder / "ready").exists() or not inspect(container)["State"]["Running"], "the stand-ins")
+            assert (folder / "ready").exists(), inspect(container)["State"]
+            yield World(network, inspect(container)["NetworkSettings"]["Networks"][network]["IPAddress"], folder)
+        finally:
+            docker("rm", "--force", container)

@@ -1,0 +1,84 @@
+#include <thread>
+
+#include "mcpsidecar/link/frame.hpp"
+#include "mcpsidecar/link/messages.hpp"
+#include "mcpsidecar/sandbox/sandbox.hpp"
+#include "support.hpp"
+
+namespace mcpsidecar::link {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Frames, SurviveAnySplit) {
+  for_all([](const std::vector<std::pair<std::uint32_t, std::string>>& sent) {
+    std::string bytes;
+    for (const auto& [id, payload] : sent) append_frame(bytes, {FrameType::kData, id, payload});
+    FrameDecoder decoder;
+    std::vector<std::pair<std::uint32_t, std::string>> received;
+    feed_in_pieces(bytes, [&](std::string_view piece) {
+      decoder.feed(piece);
+      while (const auto frame = decoder.next()) received.emplace_back(frame->id, frame->payload);
+    });
+    RC_ASSERT(received == sent);
+  });
+}
+
+TEST(Messages, AnExecKeepsEveryByte) {
+  for_all([](Strings argv, const Environment& environment) {
+    argv.emplace_back("\xff");
+    const ExecRequest back = ExecRequest::decode(
+        ExecRequest{.argv = argv, .environment = environment, .syscalls = {.udp = true}}.encode());
+    RC_ASSERT(back.argv == argv && back.environment == environment &&
+              back.syscalls == policy::SyscallGrants{.udp = true});
+  });
+}
+
+TEST(Messages, ACutPayloadIsAnErrorAndNoCrash) {
+  const std::string whole = OutputReport{{{"path", "reason"}}, 1}.encode();
+  for (size_t size = 0; size < whole.size(); ++size)
+    EXPECT_THROW(OutputReport::decode(whole.substr(0, size)), Error);
+  EXPECT_EQ(OutputReport::decode(whole).skipped.at(0).reason, "reason");
+}
+
+// Why the host gives up on a stand-in supervisor that sends `bytes` after the first exec.
+std::string verdict_on(const std::string& bytes) {
+  const TemporaryDirectory folder;
+  const fs::path script = folder.path() / "frames";
+  sandbox::Sandbox sandbox(
+      {"sh", "-c", R"(until [ -e "$0" ]; do sleep 0.01; done; cat "$0")", script.string()}, {}, {});
+  sandbox.exec({.argv = {"x"}}, [](auto&&...) {});
+  write_file(script, bytes);
+  while (!sandbox.lost()) std::this_thread::sleep_for(1ms);
+  return *sandbox.lost();
+}
+
+std::string frame(FrameType type, std::uint32_t id, const std::string& payload = {}) {
+  std::string bytes;
+  append_frame(bytes, {type, id, payload});
+  return bytes;
+}
+
+TEST(Sandbox, EndsTheLinkOnAnyFrameThatASupervisorWouldNotSend) {
+  const auto out = stream_id(1, Channel::kStdout);
+  const auto in = stream_id(1, Channel::kStdin);
+  const std::string exited = frame(FrameType::kExited, 1, ExitReport().encode());
+  EXPECT_EQ(verdict_on(frame(FrameType::kHello, 0) + frame(FrameType::kData, out, "fine") + exited),
+            "its container ended");
+
+  EXPECT_THAT(verdict_on("Segmentation fault\n"), HasSubstr("a frame claims"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kData, out, std::string(kWindow + 1, 'x'))),
+              HasSubstr("overran its window"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kData, stream_id(9, Channel::kStdout), "x")),
+              HasSubstr("unknown command"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kData, in, "x")), HasSubstr("not its to send"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kExec, out)), HasSubstr("not its to send"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kCredit, in, number_payload(1))), HasSubstr("never sent"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kFile, 0)), HasSubstr("a file unasked"));
+  EXPECT_THAT(verdict_on(exited + exited), HasSubstr("ended twice"));
+  EXPECT_THAT(verdict_on(frame(FrameType::kExited, 1, ExitReport{.number = 256}.encode())),
+              HasSubstr("out of range"));
+}
+
+}  // namespace
+}  // namespace mcpsidecar::link

@@ -1,0 +1,74 @@
+#include <fstream>
+
+#include "mcpsidecar/record/output_mirror.hpp"
+#include "mcpsidecar/record/run_record.hpp"
+#include "support.hpp"
+
+namespace mcpsidecar::record {
+namespace {
+
+using Operation = link::FileChange::Operation;
+
+TEST(OutputMirror, RefusesWhatWouldLeaveItsFolderOrItsLimits) {
+  const TemporaryDirectory folder;
+  OutputMirror mirror(folder.path() / "output", 10, 2);
+  mirror.apply({Operation::kResize, "a/b", 4});
+  mirror.apply({Operation::kWrite, "a/b", 0, "data"});
+  EXPECT_EQ(read_file(folder.path() / "output/a/b"), "data");
+
+  for (const std::string& path : Strings{"../x", "/x", "a/../../x", "a//b", "a/", ".", "",
+                                         std::string("a\0b", 3), std::string(1025, 'x')}) {
+    EXPECT_THROW(mirror.apply({Operation::kResize, path}), Error) << path;
+  }
+  EXPECT_THROW(mirror.apply({Operation::kSymlink, "link", 0, ".."}), Error);
+  EXPECT_THROW(mirror.apply({Operation::kMakeExecutable, "a/b"}), Error);
+  EXPECT_THROW(mirror.apply({Operation::kWrite, "a/b", 1, "data"}), Error);
+  EXPECT_THROW(mirror.apply({Operation::kResize, "c", 7}), Error);
+  mirror.apply({Operation::kResize, "c", 6});
+  EXPECT_THROW(mirror.apply({Operation::kResize, "third"}), Error);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(SquidLog, BecomesARecord) {
+  const auto parse = [](const char* line) {
+    return parse_squid_line(line, {{"10.0.0.4", "workload"}}).value_or(Json());
+  };
+  EXPECT_EQ(
+      parse("1700000001.250 1250 10.0.0.4 CONNECT a.com 443 200 10 20 allowed_domain -"),
+      Json::parse(
+          R"({"timestamp_utc": "2023-11-14T22:13:20.000Z", "client": "workload", "method": "CONNECT", "host": "a.com",
+              "port": 443, "allowed": true, "reason": "allowed_domain", "status": 200, "bytes_sent": 10, "bytes_received": 20,
+              "duration_ms": 1250})"));
+  const Json unread = parse("1700000001.250 0 10.0.0.9 - a%20b - 400 5 9 - ERR_INVALID_REQ");
+  EXPECT_EQ(unread["allowed"], false);
+  EXPECT_EQ(unread["client"], "10.0.0.9");
+  EXPECT_EQ(unread["host"], "a b");
+  EXPECT_TRUE(parse("Squid says something else").is_null());
+}
+
+TEST(RunRecord, RecoveryRebuildsTheViewsFromAJournalWithATornLastLine) {
+  const TemporaryDirectory base;
+  const fs::path directory = create_run_directory(base.path());
+  {
+    RunRecord record(directory, {{"mcp_sidecar_container_name", "x"}});
+    record.journal().append(kCallIntent, {{"call", "1"}, {"type", "tool"}, {"tool", "done"}});
+    record.journal().append(kCallIntent, {{"call", "2"}, {"type", "tool"}, {"tool", "open"}});
+    record.journal().append(kCallResult, {{"call", "1"}, {"success", true}});
+  }
+  std::ofstream(directory / "events.jsonl", std::ios::app) << R"({"event":"mcp_res)";
+  EXPECT_TRUE(RunRecord::recover(directory));
+  EXPECT_FALSE(RunRecord::recover(directory));
+
+  Strings calls;
+  read_lines(directory / "mcp-sidecar-tool-calls.jsonl", [&](const Json& call) {
+    calls.push_back(text_member(call, "tool") + " " + call["success"].dump());
+  });
+  EXPECT_THAT(calls, ElementsAre("done true", "open false"));
+  Json last;
+  read_lines(directory / "events.jsonl", [&](const Json& event) { last = event; });
+  EXPECT_EQ(last["seq"], 4);
+  EXPECT_EQ(last["outcome"], "interrupted");
+}
+
+}  // namespace
+}  // namespace mcpsidecar::record
