@@ -7,9 +7,11 @@
 #include <fmt/format.h>
 #include <httplib.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/text.hpp"

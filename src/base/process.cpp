@@ -53,7 +53,7 @@ struct Capture {
 std::optional<fs::path> find_program(const std::string& name) {
   const std::string search_path = host_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
   for (const std::string_view folder : split(search_path, ':')) {
-    const fs::path candidate = fs::path(folder) / name;
+    fs::path candidate = fs::path(folder) / name;
     if (::access(candidate.c_str(), X_OK) == 0 && !fs::is_directory(candidate)) return candidate;
   }
   return std::nullopt;

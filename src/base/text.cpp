@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <numeric>
+#include <utility>
 
 namespace mcpsidecar {
 namespace {
@@ -94,7 +95,8 @@ std::string printable(std::string_view text, bool keep_lines) {
     // U+0080 to U+009F are controls too: U+009B starts an escape sequence.
     const bool c1 = c == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;
     if (c1) c = static_cast<unsigned char>(text[++i]);
-    if (c1 || (is_control(c) && !(keep_lines && (c == '\n' || c == '\t')))) {
+    const bool kept = keep_lines && (c == '\n' || c == '\t');
+    if (c1 || (is_control(c) && !kept)) {
       result += fmt::format("\\x{:02x}", c);
     } else {
       result += text[i];

@@ -39,8 +39,7 @@ CommandResult try_docker(Strings arguments) {
   return try_docker({.argv = std::move(arguments), .timeout = std::chrono::minutes(3)});
 }
 
-const CommandResult& require(const CommandResult& result, std::string_view operation,
-                             std::string_view subject) {
+CommandResult require(CommandResult result, std::string_view operation, std::string_view subject) {
   if (result.code != 0) throw Error(operation, subject, last_lines(result.errors, 3));
   return result;
 }

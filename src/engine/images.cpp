@@ -126,8 +126,8 @@ Images prepare_images(const policy::ImageRecipe& workload, bool with_squid, cons
 size_t remove_built_images() {
   size_t removed = 0;
   const auto remove_each = [&](const Strings& list, const Strings& remove) {
-    const CommandResult listed = try_docker(list);
-    for (const std::string_view name : split(require(listed, "list", "Docker's objects").output, '\n')) {
+    const CommandResult listed = require(try_docker(list), "list", "Docker's objects");
+    for (const std::string_view name : split(listed.output, '\n')) {
       if (!name.starts_with("mcpsidecar-") || name == policy::kDefaultBase) continue;
       Strings arguments = remove;
       arguments.emplace_back(name);

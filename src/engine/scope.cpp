@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <set>
 #include <thread>
+#include <utility>
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/log.hpp"
@@ -70,9 +73,9 @@ void remove_objects(const std::set<std::string>& containers, const std::set<std:
 std::set<std::string> list(Strings verb, const std::string& label, bool orphans_only) {
   verb.insert(verb.end(), {"--filter", "label=" + label, "--format",
                            fmt::format(R"({{{{.ID}}}} {{{{.Label "{}"}}}})", kOwnerLabel)});
-  const CommandResult result = try_docker(verb);
+  const CommandResult result = require(try_docker(verb), "list", "Docker's objects");
   std::set<std::string> ids;
-  for (const std::string_view line : split(require(result, "list", "Docker's objects").output, '\n')) {
+  for (const std::string_view line : split(result.output, '\n')) {
     const auto [id, owner] = split_once(line, ' ');
     if (!orphans_only || has_ended(owner)) ids.emplace(id);
   }

@@ -8,7 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <utility>
 
 #include "mcpsidecar/base/process.hpp"
 #include "mcpsidecar/guest/landlock.hpp"

@@ -1,5 +1,7 @@
 #include "mcpsidecar/link/messages.hpp"
 
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/link/frame.hpp"

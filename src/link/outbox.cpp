@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 namespace mcpsidecar::link {
 
 Outbox::Outbox(Fd pipe) : pipe_(std::move(pipe)) { set_nonblocking(pipe_.get()); }

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/mcp/sse.hpp"
 

@@ -1,5 +1,7 @@
 #include "mcpsidecar/mcp/sse.hpp"
 
+#include <utility>
+
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::mcp {

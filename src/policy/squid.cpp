@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/policy/layout.hpp"

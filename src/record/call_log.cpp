@@ -1,5 +1,7 @@
 #include "mcpsidecar/record/call_log.hpp"
 
+#include <utility>
+
 namespace mcpsidecar::record {
 
 void CallLog::add(const Json& event) {

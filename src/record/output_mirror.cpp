@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "mcpsidecar/link/frame.hpp"
 
 namespace mcpsidecar::record {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "mcpsidecar/base/interrupt.hpp"
 
 namespace mcpsidecar::run {

@@ -1,6 +1,8 @@
 #include "mcpsidecar/sandbox/sandbox.hpp"
 
+#include <array>
 #include <csignal>
+#include <utility>
 
 namespace mcpsidecar::sandbox {
 

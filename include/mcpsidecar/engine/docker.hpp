@@ -16,8 +16,7 @@ CommandResult try_docker(Command command);
 CommandResult try_docker(Strings arguments);
 
 // Throws "cannot OPERATION SUBJECT" with Docker's own words if `result` is a failure.
-const CommandResult& require(const CommandResult& result, std::string_view operation,
-                             std::string_view subject);
+CommandResult require(CommandResult result, std::string_view operation, std::string_view subject);
 
 // Runs `verb`, such as {"image", "inspect"}, on `names`, in one call if they all exist. Null for one that
 // doesn't.
