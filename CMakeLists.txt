@@ -25,11 +25,12 @@ mcpsidecar_folder(link USES policy)
 mcpsidecar_folder(engine USES policy)
 mcpsidecar_folder(record USES link)
 mcpsidecar_folder(mcp USES base)
+mcpsidecar_folder(probe USES link)
 mcpsidecar_folder(guest USES link)
 mcpsidecar_folder(sandbox USES link)
 mcpsidecar_folder(gateway USES mcp record)
 mcpsidecar_folder(demo USES mcp)
-mcpsidecar_folder(run USES demo engine gateway sandbox)
+mcpsidecar_folder(run USES demo engine gateway probe sandbox)
 mcpsidecar_folder(cli USES guest run)
 
 mcpsidecar_embed(mcpsidecar_base

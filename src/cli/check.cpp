@@ -1,10 +1,13 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <ranges>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/squid.hpp"
@@ -18,6 +21,18 @@ void emit(const policy::Policy& policy, const fs::path& folder) {
   // A run picks its own subnet.
   if (policy.egress)
     files["squid.conf"] = policy::squid_conf(*policy.egress, {Cidr::of("10.213.0.0/28")}, {});
+  // The marker lets a later --emit replace these files, and no others.
+  const std::string marker = ".mcpsidecar-emitted";
+  std::string ours = try_read_file(folder / marker).value_or("\n");
+  for (const auto& [name, content] : files) {
+    if (contains(ours, "\n" + name + "\n")) continue;
+    if (fs::exists(fs::symlink_status(folder / name)))
+      throw Error("write", (folder / name).string(), "--emit didn't make the file that is there",
+                  "name a new folder");
+    ours += name + "\n";
+  }
+  log::status("writing {} to {}", fmt::join(std::views::keys(files), ", "), folder.string());
+  files[marker] = ours;
   write_files(folder, files);
 }
 

@@ -12,6 +12,7 @@
 #include "mcpsidecar/gateway/control.hpp"
 #include "mcpsidecar/guest/supervisor.hpp"
 #include "mcpsidecar/record/outcome.hpp"
+#include "mcpsidecar/run/canaries.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -26,7 +27,9 @@ class CommandLine {
         ->type_name("DIR")
         ->capture_default_str();
     app_.require_subcommand(0, 1)->fallthrough();
-    app_.footer("Start with `mcpsidecar run --demo`, which needs no spec and no API key.");
+    app_.footer(
+        "Start with `mcpsidecar run --demo`, which needs no spec and no API key.\n"
+        "`mcpsidecar --test-sandbox [SPEC]` probes the containment of a spec's sandbox.");
     declare_run();
     declare_check();
     declare_image();
@@ -40,16 +43,24 @@ class CommandLine {
       run_.command.assign(dashes + 1, words.end());
       words.erase(dashes, words.end());
     }
+    // On its own, --test-sandbox is short for `run --test-sandbox`.
+    if (std::ranges::count(words, "--test-sandbox") != 0 && std::ranges::count(words, "run") == 0)
+      words.insert(words.begin(), "run");
     std::ranges::reverse(words);
     try {
       app_.parse(words);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& failure) {
+      const Strings extra = app_.remaining(true);
+      const bool stray_word = app_.got_subcommand("run") && !extra.empty() && !extra.front().starts_with('-');
+      const std::string command =
+          app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
       throw Error("", "", failure.what(),
-                  app_.got_subcommand("run")
-                      ? "a command goes after `--`; `mcpsidecar run --help` lists the flags"
-                      : "`mcpsidecar --help` lists the commands and flags");
+                  stray_word
+                      ? "a command goes after `--`"
+                      : fmt::format("`mcpsidecar {}--help` lists the flags; limits and grants go in the spec",
+                                    command));
     }
     if (!run_.command.empty() && !app_.got_subcommand("run"))
       throw Error("", "", "only `run` takes a command after `--`");
@@ -108,6 +119,25 @@ class CommandLine {
         ->type_name("CIDR")
         ->envname("MCPSIDECAR_SUBNET_RANGE");
     declare_build(run, run_.build);
+    declare_test(run);
+  }
+
+  void declare_test(CLI::App* run) {
+    run::TestOptions& test = run_.test;
+    auto* probes =
+        run->add_flag("--test-sandbox", run_.test_sandbox, "Run the probes in place of the workload")
+            ->group("Probes");
+    for (CLI::Option* option :
+         {run->add_flag("--list-probes", test.every_probe, "Show a row for each probe"),
+          run->add_flag("--compare-docker", test.compare, "Also run them under plain `docker run`"),
+          run->add_flag("--serialize-evidence", test.serialize_evidence,
+                        "Keep their evidence in report.json"),
+          run->add_flag("--json", test.json, "Print report.json in place of the table"),
+          run->add_option("--junit", test.junit, "Write a JUnit report")->type_name("FILE"),
+          run->add_option("--baseline", test.baseline, "Show what has changed since this report.json")
+              ->type_name("FILE")}) {
+      option->needs(probes)->group("Probes");
+    }
   }
 
   void declare_check() {
@@ -170,6 +200,12 @@ int dispatch(Strings words) {
   if (words == Strings{"internal-supervisor"}) return guest::supervise();
   if (words == Strings{"internal-sidecar"}) return gateway::serve_in_sandbox();
   if (words == Strings{"internal-demo"}) return demo::serve_in_sandbox();
+  if (words == Strings{"internal-canary"}) return run::serve_canary();
+  if (words == Strings{"internal-outsider"}) return run::serve_outsider();
+  if (!words.empty() && words[0] == "internal-probe")
+    return probe::attempt_in_sandbox({words.begin() + 1, words.end()});
+  if (!words.empty() && words[0] == "internal-probe-ran")
+    return probe::report_that_it_ran({words.begin() + 1, words.end()});
   return CommandLine().execute(std::move(words));
 }
 

@@ -39,12 +39,20 @@ run::Options options_for(const RunArguments& arguments) {
 }  // namespace
 
 int run_workload(const RunArguments& arguments) {
-  // The demo's stand-ins answer for the default upstream, whatever the host's variables say.
-  const policy::Policy policy = policy::resolve(
-      spec_for(arguments), arguments.demo ? Environment() : host_environment(), arguments.command);
+  if (arguments.test_sandbox && (arguments.demo || !arguments.command.empty() ||
+                                 !arguments.egress_network.empty() || !arguments.resolvers.empty())) {
+    throw Error("", "--test-sandbox", "it runs its own probes against its own canaries",
+                "leave out the command, --demo, --egress-network and --dns");
+  }
+  // Stand-ins answer for the default upstream, whatever the host's variables say.
+  const bool stand_ins = arguments.demo || arguments.test_sandbox;
+  const policy::Policy policy =
+      policy::resolve(spec_for(arguments), stand_ins ? Environment() : host_environment(), arguments.command);
   const run::Options options = options_for(arguments);
   if (options.demo && !policy.egress)
     throw Error("", policy.spec.file, R"(--demo needs the capability "network")");
+  if (!policy.egress && !(options.egress_network.empty() && options.resolvers.empty()))
+    log::warning(R"(the spec has no "network", so --egress-network and --dns do nothing)");
   if (options.demo) {
     log::status(
         "demo: the agent, its SDK, the sidecar and Squid are real. The model is a script and the "
@@ -52,7 +60,8 @@ int run_workload(const RunArguments& arguments) {
         "server is a stand-in, both on a network with no way out. No key is used.");
   }
   interrupt::install();
-  return run::perform(policy, options);
+  return arguments.test_sandbox ? run::test_sandbox(policy, options, arguments.test)
+                                : run::perform(policy, options);
 }
 
 }  // namespace mcpsidecar::cli

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include <csignal>
+#include <thread>
 
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/interrupt.hpp"
@@ -9,7 +9,7 @@
 #include "mcpsidecar/gateway/gateway.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/policy/spec.hpp"
-#include "mcpsidecar/record/call_log.hpp"
+#include "mcpsidecar/record/standalone_log.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -31,16 +31,16 @@ mcp::HttpEndpoint endpoint_for(const SidecarArguments& arguments) {
   return endpoint;
 }
 
-void serve_http(gateway::Gateway& gateway, const SidecarArguments& arguments, mcp::HttpEndpoint endpoint) {
-  interrupt::install();
-  const http::Server server(
-      {.host = arguments.host, .port = arguments.port, .max_body = mcp::kMaxRequestSize},
-      mcp::http_handler(gateway, std::move(endpoint)));
-  log::status("serving MCP at http://{}/mcp", Authority{arguments.host, server.port()}.text());
-  pollfd interrupted{interrupt::fd(), POLLIN, 0};
-  poll_until({&interrupted, 1}, kNever);
-  // Calls in flight now get to finish. A second signal doesn't wait for them.
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_DFL);
+// A signal ends the sidecar at once. Calls that wait for an upstream aren't waited for, but they are audited.
+[[noreturn]] void stop_at_signal(record::StandaloneLog& audit) {
+  pollfd signaled{interrupt::fd(), POLLIN, 0};
+  poll_until({&signaled, 1}, kNever);
+  try {
+    audit.close();
+  } catch (const Error& error) {
+    log::report(error);
+  }
+  ::_exit(0);
 }
 
 }  // namespace
@@ -50,18 +50,27 @@ int sidecar(const SidecarArguments& arguments) {
   const policy::Catalogue catalogue = policy::load_catalogue(host_environment(), resources_for(arguments));
   const mcp::HttpEndpoint endpoint = stdio ? mcp::HttpEndpoint() : endpoint_for(arguments);
 
-  const fs::path audit_log =
+  const fs::path path =
       fs::absolute(arguments.audit_log.empty() ? state_directory("sidecar") / "tool-calls.jsonl"
                                                : fs::path(arguments.audit_log));
-  make_directories(audit_log.parent_path());
-  record::CallLog calls(audit_log);
-  record::Journal journal(audit_log.string() + ".events", [&](const Json& event) { calls.add(event); });
+  make_directories(path.parent_path());
+  // Shared with the thread that waits for a signal, which outlives this function.
+  const auto audit = std::make_shared<record::StandaloneLog>(path);
   gateway::Gateway gateway(
       catalogue, trusted_certificates(arguments.ca_bundle),
-      [&](std::string_view event, Json fields) { journal.append(event, std::move(fields)); });
-  log::status("auditing to {}", audit_log.string());
-  stdio ? mcp::serve_stdio(gateway, STDIN_FILENO, STDOUT_FILENO) : serve_http(gateway, arguments, endpoint);
-  return 0;
+      [&](std::string_view event, Json fields) { audit->append(event, std::move(fields)); });
+  log::status("auditing to {}", path.string());
+  interrupt::install();
+  if (stdio) {
+    std::thread([audit] { stop_at_signal(*audit); }).detach();
+    mcp::serve_stdio(gateway, STDIN_FILENO, STDOUT_FILENO);
+    return 0;
+  }
+  const http::Server server(
+      {.host = arguments.host, .port = arguments.port, .max_body = mcp::kMaxRequestSize},
+      mcp::http_handler(gateway, endpoint));
+  log::status("serving MCP at http://{}/mcp", Authority{arguments.host, server.port()}.text());
+  stop_at_signal(*audit);
 }
 
 }  // namespace mcpsidecar::cli

@@ -48,7 +48,7 @@ void limit(Flags& flags, const policy::Confinement& confinement) {
   // Unlike --cpus, a quota may be more than the machine has.
   flags.add("--cpu-period={}", kCpuPeriod);
   flags.add("--cpu-quota={}", std::llround(confinement.limits.cpus * kCpuPeriod));
-  flags.add("--pids-limit={}", confinement.limits.pids + 1);  // and the supervisor
+  flags.add("--pids-limit={}", confinement.hard_pids());
   flags.add("--ulimit=nofile={0}:{0}", confinement.limits.open_files);
   flags.add("--ulimit=core=0:0");
 }
@@ -77,7 +77,7 @@ void connect(Flags& flags, const ContainerSpec& spec) {
   for (const std::string& alias : spec.aliases) flags.add("--network-alias={}", alias);
   for (const auto& [name, address] : spec.hosts) flags.add("--add-host={}:{}", name, address);
   for (const std::string& resolver : spec.resolvers) flags.add("--dns={}", resolver);
-  if (spec.resolves_names) return;
+  if (spec.outward) return;
   // Docker's own resolver would forward lookups out of an internal network. The first flag points it at
   // nothing, and the second keeps libc from waiting on that.
   flags.add("--dns=127.0.0.1");

@@ -55,7 +55,8 @@ std::vector<Cidr> free_subnets(const std::vector<Cidr>& ranges, const std::vecto
   return subnets;
 }
 
-Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range) {
+Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range,
+                                HostAddress host) {
   constexpr size_t kAttempts = 20;
   const std::vector<Cidr> ranges =
       range ? std::vector{*range}
@@ -67,13 +68,10 @@ Network create_internal_network(Scope& scope, std::string_view role, const std::
 
   const std::string name = scope.name_for(role);
   for (const Cidr& subnet : subnets) {
+    Strings arguments{"network", "create", "--driver=bridge", "--internal", "--subnet=" + subnet.text()};
     // --internal alone leaves the bridge an address, through which containers reach the host's listeners.
-    Strings arguments{"network",
-                      "create",
-                      "--driver=bridge",
-                      "--internal",
-                      "--opt=com.docker.network.bridge.inhibit_ipv4=true",
-                      "--subnet=" + subnet.text()};
+    if (host == HostAddress::kAbsent)
+      arguments.emplace_back("--opt=com.docker.network.bridge.inhibit_ipv4=true");
     std::ranges::copy(scope.label_flags(), std::back_inserter(arguments));
     arguments.push_back(name);
     scope.own_network(name);

@@ -45,10 +45,7 @@ std::uint64_t rights_of(std::string_view access) {
 
 Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules) {
   const long abi = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
-  if (abi < 1) {
-    throw Error("apply", "Landlock", "the engine's kernel doesn't offer it",
-                "it needs Linux 5.13 or later, with landlock in the lsm= boot parameter");
-  }
+  if (abi < 1) return {};
   const RulesetAttributes attributes{rights_of_abi(abi), 0, abi >= 6 ? kScopeSocketsAndSignals : 0};
   Fd ruleset(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
   if (!ruleset) throw system_error("create", "a Landlock ruleset");

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +15,7 @@
 #include <utility>
 
 #include "mcpsidecar/base/process.hpp"
+#include "mcpsidecar/guest/check.hpp"
 #include "mcpsidecar/guest/landlock.hpp"
 
 namespace mcpsidecar::guest {
@@ -28,15 +31,17 @@ struct Plan {
   const char* directory;
   rlimit file_size;
   std::array<Fd, link::kChannels> streams;
+  Fd supervisor;
   Fd ruleset;
   sock_fprog filter;
-  Fd report;
 };
 
-// What the child writes to `Plan::report` if it can't go on. A successful exec closes that unwritten.
-struct Failure {
+// What the child tells the supervisor: once when it is contained or can't be, and again if its exec fails.
+struct Message {
+  // The step that failed, if one did.
   const char* step;
   int code;
+  ProcessFacts facts;
 };
 
 constexpr const char* kExecStep = "run";
@@ -53,6 +58,7 @@ Strings candidates_for(const link::ExecRequest& request) {
 
 // Moved clear of the numbers that the child's streams will take.
 Fd raised(const Fd& fd) {
+  if (!fd) return {};
   Fd copy(::fcntl(fd.get(), F_DUPFD_CLOEXEC, link::kChannels));
   if (!copy) throw system_error("duplicate", "a descriptor");
   return copy;
@@ -90,8 +96,10 @@ const char* contain(const Plan& plan) {
   if (::setrlimit(RLIMIT_FSIZE, &plan.file_size) != 0) return "limit file size";
   if (::chdir(plan.directory) != 0) return "enter the working directory";
   if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return "set no_new_privs";
-  if (!enter_landlock(plan.ruleset.get())) return "apply Landlock";
-  if (::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan.filter) != 0) return "apply the seccomp filter";
+  if (plan.ruleset && !enter_landlock(plan.ruleset.get())) return "apply Landlock";
+  // EINVAL is a kernel without seccomp, which the check finds next.
+  if (::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan.filter) != 0 && errno != EINVAL)
+    return "apply the seccomp filter";
   return nullptr;
 }
 
@@ -105,33 +113,66 @@ int execute(const Plan& plan) {
 }
 
 [[noreturn]] void become_command(const Plan& plan) {
-  const char* step = contain(plan);
-  const Failure failure = step != nullptr ? Failure{step, errno} : Failure{kExecStep, execute(plan)};
-  ::_exit(::write(plan.report.get(), &failure, sizeof failure) < 0 ? 126 : 125);
+  const int supervisor = plan.supervisor.get();
+  Message message{contain(plan), errno};
+  if (message.step == nullptr) message.facts = inspect_this_process();
+  // It goes on only when the supervisor has judged the facts and says so.
+  char go = 0;
+  if (::write(supervisor, &message, sizeof message) == sizeof message && ::read(supervisor, &go, 1) == 1) {
+    message = {kExecStep, execute(plan)};
+    std::ignore = ::write(supervisor, &message, sizeof message);
+  }
+  ::_exit(125);
 }
 
-link::ExitReport report_of(const Failure& failure, const std::string& program) {
-  if (failure.step != kExecStep)
-    return {Kind::kNotContained, 0, system_error(failure.step, "", failure.code).what()};
-  return {failure.code == ENOENT ? Kind::kNotFound : Kind::kNotExecutable, 0,
-          system_error("run", program, failure.code).what()};
+std::optional<Message> receive(const Fd& child) {
+  Message message{};
+  if (TEMP_FAILURE_RETRY(::read(child.get(), &message, sizeof message)) != sizeof message)
+    return std::nullopt;
+  return message;
 }
 
-std::variant<Launched, link::ExitReport> fork_and_exec(const link::ExecRequest& request) {
+link::ExitReport exec_failure(int code, const std::string& program) {
+  return {code == ENOENT ? Kind::kNotFound : Kind::kNotExecutable, 0,
+          system_error("run", program, code).what()};
+}
+
+void require_layers(const link::CheckReport& report, const policy::Layers& waived) {
+  Strings missing;
+  Strings names;
+  std::string_view remedy;
+  for (const auto& [layer, in_force, evidence] : report.checks) {
+    if (in_force || waived.contains(layer)) continue;
+    const policy::LayerInfo& info = policy::info_of(layer);
+    missing.push_back(fmt::format("the layer {} is not in force ({})", info.name, evidence));
+    names.push_back(fmt::format("\"{}\"", info.name));
+    if (remedy.empty()) remedy = info.remedy;
+  }
+  if (missing.empty()) return;
+  throw Error("", "", fmt::format("{}", fmt::join(missing, "; ")),
+              fmt::format("{}. To run without it, put waived_layers = [{}] in the spec", remedy,
+                          fmt::join(names, ", ")));
+}
+
+void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launch& launch) {
+  const policy::Confinement& confinement = request.confinement;
   Strings argv = request.argv;
   Strings variables;
   for (const auto& [name, value] : request.environment)
     variables.push_back(fmt::format("{}={}", name, value));
-  std::vector<sock_filter> filter = policy::compile_seccomp_filter(request.syscalls);
-  Pipe report = make_pipe();
+  std::vector<sock_filter> filter = policy::compile_seccomp_filter(confinement.syscalls);
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_error("create", "a socket pair");
+  const Fd child(ends[0]);
   Plan plan{.argv = pointers_to(argv),
             .environment = pointers_to(variables),
             .candidates = candidates_for(request),
             .directory = request.directory.c_str(),
-            .file_size = {request.file_size, request.file_size},
-            .ruleset = raised(make_landlock_ruleset(request.paths)),
-            .filter = {static_cast<unsigned short>(filter.size()), filter.data()},
-            .report = raised(std::exchange(report.write, {}))};
+            .file_size = {confinement.file_size(), confinement.file_size()},
+            .supervisor = raised(Fd(ends[1])),
+            .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules())),
+            .filter = {static_cast<unsigned short>(filter.size()), filter.data()}};
   Launched launched;
   for (size_t i = 0; i < (request.control_channel ? link::kChannels : 3); ++i) {
     Pipe pipe = make_pipe();
@@ -142,24 +183,38 @@ std::variant<Launched, link::ExitReport> fork_and_exec(const link::ExecRequest& 
 
   launched.pid = ::fork();
   if (launched.pid < 0) throw system_error("start", "a process");
-  if (launched.pid == 0) become_command(plan);
-  plan.report.reset();
-  Failure failure{};
-  if (TEMP_FAILURE_RETRY(::read(report.read.get(), &failure, sizeof failure)) != sizeof failure)
-    return launched;
-  ::waitpid(launched.pid, nullptr, 0);
-  return report_of(failure, request.argv.front());
+  if (launched.pid == 0) {
+    ::close(child.get());
+    become_command(plan);
+  }
+  // On any way out but the last, `child` closes, the child exits, and the supervisor's loop reaps it.
+  plan.supervisor.reset();
+  const auto contained = receive(child);
+  if (!contained) throw Error("contain", "the command", "its process died on the way");
+  if (contained->step != nullptr) throw system_error(contained->step, "", contained->code);
+  launch.check = check_layers(contained->facts, request, cgroup);
+  require_layers(*launch.check, request.waived);
+
+  write_all(child.get(), "!", "to the command");
+  // A successful exec closes the child's end unwritten.
+  if (const auto failure = receive(child)) {
+    launch.result = exec_failure(failure->code, request.argv.front());
+  } else {
+    launch.result = std::move(launched);
+  }
 }
 
 }  // namespace
 
-std::variant<Launched, link::ExitReport> launch(const link::ExecRequest& request) {
+Launch launch(const link::ExecRequest& request, const Cgroup& cgroup) {
+  Launch launch;
   try {
-    return fork_and_exec(request);
+    fork_and_exec(request, cgroup, launch);
   } catch (const Error& failure) {
-    return link::ExitReport{Kind::kNotContained, 0,
-                            std::string(trim(fmt::format("{}\n{}", failure.what(), failure.hint())))};
+    launch.result = link::ExitReport{
+        Kind::kNotContained, 0, std::string(trim(fmt::format("{}\n{}", failure.what(), failure.hint())))};
   }
+  return launch;
 }
 
 }  // namespace mcpsidecar::guest

@@ -24,7 +24,7 @@ using namespace std::chrono_literals;
 using link::FrameType;
 using Kind = link::ExitReport::Kind;
 
-constexpr auto kMemoryInterval = 20ms;
+constexpr auto kLimitInterval = 20ms;
 constexpr auto kServerInterval = 3ms;
 constexpr auto kSyncInterval = 1s;
 
@@ -60,7 +60,7 @@ class Supervisor {
       wait();
       if (!read_link()) return;
       reap();
-      watch_memory();
+      watch_limits();
       watch_servers();
       streams_.transfer();
       sync_output();
@@ -72,7 +72,10 @@ class Supervisor {
   struct Command {
     pid_t pid = 0;
     std::uint64_t oom_kills_before = 0;
-    bool over_memory = false;
+    Deadline deadline = kNever;
+    // Why we killed it, if we did.
+    std::optional<Kind> killed_for;
+    bool was_signaled = false;
     // For a server: the port still awaited, its sockets with no client, and whether to stop it once idle.
     std::uint16_t awaited_port = 0;
     size_t idle_sockets = 0;
@@ -83,7 +86,7 @@ class Supervisor {
   void wait() {
     std::vector<pollfd> entries{{STDIN_FILENO, POLLIN, 0}, {signals_.get(), POLLIN, 0}, link_.poll_entry()};
     streams_.add_poll_entries(entries);
-    Deadline deadline = commands_.empty() ? kNever : next_memory_check_;
+    Deadline deadline = commands_.empty() ? kNever : next_limit_check_;
     for (const auto& [id, command] : commands_) {
       if (command.awaited_port != 0 || command.draining)
         deadline = std::min(deadline, Clock::now() + kServerInterval);
@@ -115,8 +118,9 @@ class Supervisor {
         start(frame.id, link::ExecRequest::decode(frame.payload));
         break;
       case FrameType::kSignal:
-        if (command != commands_.end())
-          ::kill(-command->second.pid, static_cast<int>(link::number_in(frame.payload)));
+        if (command == commands_.end()) break;
+        command->second.was_signaled = true;
+        ::kill(-command->second.pid, static_cast<int>(link::number_in(frame.payload)));
         break;
       case FrameType::kDrain:
         if (command != commands_.end()) command->second.draining = true;
@@ -130,9 +134,11 @@ class Supervisor {
   }
 
   void start(std::uint32_t id, const link::ExecRequest& request) {
-    if (commands_.empty()) own_memory_ = cgroup_.anonymous();
-    const std::uint64_t oom_kills = cgroup_.oom_kills();
-    auto result = launch(request);
+    if (commands_.empty()) own_memory_ = cgroup_.anonymous().value_or(0);
+    folders_ = request.confinement.folders;
+    const std::uint64_t oom_kills = cgroup_.oom_kills().value_or(0);
+    auto [check, result] = launch(request, cgroup_);
+    if (check) link_.send(FrameType::kChecked, id, check->encode());
     if (const auto* failure = std::get_if<link::ExitReport>(&result)) {
       link_.send(FrameType::kExited, id, failure->encode());
       return;
@@ -141,7 +147,10 @@ class Supervisor {
     for (size_t i = 0; i < pipes.size(); ++i) {
       if (pipes[i]) streams_.open(link::stream_id(id, static_cast<link::Channel>(i)), std::move(pipes[i]));
     }
-    commands_[id] = {.pid = pid, .oom_kills_before = oom_kills, .awaited_port = request.ready_port};
+    commands_[id] = {.pid = pid,
+                     .oom_kills_before = oom_kills,
+                     .deadline = request.time_limit.count() > 0 ? Clock::now() + request.time_limit : kNever,
+                     .awaited_port = request.ready_port};
     if (request.ready_port == 0) link_.send(FrameType::kStarted, id);
   }
 
@@ -151,10 +160,11 @@ class Supervisor {
   [[nodiscard]] link::ExitReport report_of(const Command& command, int status) const {
     const bool signaled = WIFSIGNALED(status);
     const int number = signaled ? WTERMSIG(status) : WEXITSTATUS(status);
+    Kind kind = signaled ? Kind::kSignaled : Kind::kExited;
     // A command that lost a child to the kernel and still succeeded did succeed.
-    if (number != 0 && (command.over_memory || cgroup_.oom_kills() > command.oom_kills_before))
-      return {Kind::kOutOfMemory, SIGKILL};
-    return {signaled ? Kind::kSignaled : Kind::kExited, number};
+    if (number != 0 && cgroup_.oom_kills() > command.oom_kills_before) kind = Kind::kOutOfMemory;
+    if (number != 0) kind = command.killed_for.value_or(kind);
+    return {kind, number, "", command.was_signaled};
   }
 
   void reap() {
@@ -173,12 +183,15 @@ class Supervisor {
     alone_ = pid < 0;
   }
 
-  void watch_memory() {
-    if (commands_.empty() || Clock::now() < next_memory_check_) return;
-    next_memory_check_ = Clock::now() + kMemoryInterval;
-    if (cgroup_.anonymous() <= settings_.memory + own_memory_) return;
-    for (auto& [id, command] : commands_) command.over_memory = true;
-    kill_everything();
+  void watch_limits() {
+    if (commands_.empty() || Clock::now() < next_limit_check_) return;
+    next_limit_check_ = Clock::now() + kLimitInterval;
+    const bool over_memory = uses_more_than(settings_.memory + own_memory_, cgroup_, folders_);
+    for (auto& [id, command] : commands_) {
+      if (!over_memory && Clock::now() < command.deadline) continue;
+      command.killed_for = over_memory ? Kind::kOutOfMemory : Kind::kTimedOut;
+      kill_everything();
+    }
   }
 
   void watch_servers() {
@@ -219,7 +232,7 @@ class Supervisor {
   link::FrameDecoder decoder_;
   Streams streams_{link_};
   Fd signals_ = child_signals();
-  MemoryCgroup cgroup_;
+  Cgroup cgroup_;
 
   link::SandboxSettings settings_;
   std::optional<OutputSync> output_;
@@ -227,7 +240,8 @@ class Supervisor {
   Phase phase_ = Phase::kServing;
   bool alone_ = true;
   Bytes own_memory_ = 0;
-  Deadline next_memory_check_;
+  std::vector<policy::Folder> folders_;
+  Deadline next_limit_check_;
   Deadline next_sync_;
 };
 

@@ -1,5 +1,6 @@
 #include "mcpsidecar/link/messages.hpp"
 
+#include <bit>
 #include <utility>
 
 #include <nlohmann/json.hpp>
@@ -21,6 +22,7 @@ class Writer {
     number(value.size()).bytes_ += value;
     return *this;
   }
+  Writer& flag(bool value) { return number(value ? 1 : 0); }
   std::string take() { return std::move(bytes_); }
 
  private:
@@ -36,6 +38,7 @@ class Reader {
     if (value > most) throw violation("a number is out of range");
     return value;
   }
+  bool flag() { return number(1) != 0; }
   template <typename Enum>
   Enum choice(Enum last) {
     return static_cast<Enum>(number(static_cast<std::uint64_t>(last)));
@@ -50,6 +53,33 @@ class Reader {
  private:
   std::string_view rest_;
 };
+
+constexpr auto kLastLayer = policy::Layer::kDiskLimit;
+
+void write_confinement(Writer& out, const policy::Confinement& confinement) {
+  const policy::Limits& limits = confinement.limits;
+  out.number(limits.memory)
+      .number(std::bit_cast<std::uint64_t>(limits.cpus))
+      .number(limits.pids)
+      .number(limits.open_files)
+      .number(confinement.file_size());
+  out.number(confinement.folders.size());
+  for (const auto& [path, size, writable, executable] : confinement.folders)
+    out.text(path).number(size).flag(writable).flag(executable);
+  out.number(confinement.system_paths.size());
+  for (const auto& [path, access] : confinement.system_paths) out.text(path).text(access);
+  out.text(to_text(confinement.syscalls));
+}
+
+policy::Confinement read_confinement(Reader& in) {
+  policy::Confinement confinement{
+      {in.number(), std::bit_cast<double>(in.number()), in.number(), in.number(), in.number()}};
+  for (auto left = in.number(); left > 0; --left)
+    confinement.folders.push_back({in.text(), in.number(), in.flag(), in.flag()});
+  for (auto left = in.number(); left > 0; --left) confinement.system_paths.push_back({in.text(), in.text()});
+  confinement.syscalls = Json::parse(in.view());
+  return confinement;
+}
 
 }  // namespace
 
@@ -68,13 +98,15 @@ std::string ExecRequest::encode() const {
   for (const std::string& word : argv) out.text(word);
   out.number(environment.size());
   for (const auto& [name, value] : environment) out.text(name).text(value);
-  out.number(paths.size());
-  for (const auto& [path, access] : paths) out.text(path).text(access);
+  write_confinement(out, confinement);
+  out.number(waived.size());
+  for (const policy::Layer layer : waived) out.number(static_cast<std::uint64_t>(layer));
+  out.flag(network.has_value());
+  if (network) out.text(network->address).text(network->gateway);
   return out.text(directory)
-      .text(to_text(syscalls))
-      .number(file_size)
-      .number(control_channel ? 1 : 0)
+      .flag(control_channel)
       .number(ready_port)
+      .number(static_cast<std::uint64_t>(time_limit.count()))
       .take();
 }
 
@@ -83,14 +115,31 @@ ExecRequest ExecRequest::decode(std::string_view payload) {
   ExecRequest request;
   for (auto left = in.number(); left > 0; --left) request.argv.push_back(in.text());
   for (auto left = in.number(); left > 0; --left) request.environment.insert({in.text(), in.text()});
-  for (auto left = in.number(); left > 0; --left) request.paths.push_back({in.text(), in.text()});
+  request.confinement = read_confinement(in);
+  for (auto left = in.number(); left > 0; --left) request.waived.insert(in.choice(kLastLayer));
+  if (in.flag()) request.network = {in.text(), in.text()};
   request.directory = in.text();
-  request.syscalls = Json::parse(in.view());
-  request.file_size = in.number();
-  request.control_channel = in.number(1) != 0;
+  request.control_channel = in.flag();
   request.ready_port = static_cast<std::uint16_t>(in.number(UINT16_MAX));
+  request.time_limit = Milliseconds(in.number(INT64_MAX));
   if (request.argv.empty()) throw violation("an exec names no command");
   return request;
+}
+
+std::string CheckReport::encode() const {
+  Writer out;
+  out.number(microseconds).number(checks.size());
+  for (const auto& [layer, in_force, evidence] : checks)
+    out.number(static_cast<std::uint64_t>(layer)).flag(in_force).text(evidence);
+  return out.take();
+}
+
+CheckReport CheckReport::decode(std::string_view payload) {
+  Reader in(payload);
+  CheckReport report{.microseconds = in.number()};
+  for (auto left = in.number(policy::all_layers().size()); left > 0; --left)
+    report.checks.push_back({in.choice(kLastLayer), in.flag(), in.text()});
+  return report;
 }
 
 std::string ExitReport::encode() const {
@@ -98,25 +147,26 @@ std::string ExitReport::encode() const {
       .number(static_cast<std::uint64_t>(kind))
       .number(static_cast<std::uint64_t>(number))
       .text(detail)
+      .flag(was_signaled)
       .take();
 }
 
 ExitReport ExitReport::decode(std::string_view payload) {
   Reader in(payload);
   return {in.choice(Kind::kNotContained), static_cast<int>(in.number(255)),
-          std::string(in.view().substr(0, 4096))};
+          std::string(in.view().substr(0, 4096)), in.flag()};
 }
 
 std::string OutputReport::encode() const {
   Writer out;
-  out.number(skipped_count).number(over_limit ? 1 : 0).number(skipped.size());
+  out.number(skipped_count).flag(over_limit).number(skipped.size());
   for (const auto& [path, reason] : skipped) out.text(path).text(reason);
   return out.take();
 }
 
 OutputReport OutputReport::decode(std::string_view payload) {
   Reader in(payload);
-  OutputReport report{.skipped_count = in.number(), .over_limit = in.number(1) != 0};
+  OutputReport report{.skipped_count = in.number(), .over_limit = in.flag()};
   for (auto left = in.number(kMaxListed); left > 0; --left) report.skipped.push_back({in.text(), in.text()});
   return report;
 }

@@ -11,8 +11,6 @@ namespace mcpsidecar::policy {
 
 void to_json(Json& json, const PathRule& rule) { json = {{"path", rule.path}, {"access", rule.access}}; }
 
-void from_json(const Json& json, PathRule& rule) { rule = {json.at("path"), json.at("access")}; }
-
 std::uint64_t Folder::inodes() const { return std::max<std::uint64_t>(1024, size / (8 * kKiB)); }
 
 std::vector<PathRule> Confinement::landlock_rules() const {

@@ -51,6 +51,12 @@ Json describe_limits(const Confinement& confinement) {
 
 }  // namespace
 
+Strings waived_names(const Policy& policy) {
+  Strings names;
+  for (const auto& stated : policy.spec.waived_layers) names.emplace_back(info_of(stated.value).name);
+  return names;
+}
+
 Json resolved_profile(const Policy& policy) {
   const Packages packages = packages_of(policy.spec);
   Json profile{
@@ -66,6 +72,7 @@ Json resolved_profile(const Policy& policy) {
        {{"base", policy.image.base}, {"apt", packages.apt}, {"pip", packages.pip}, {"npm", packages.npm}}},
       {"limits", describe_limits(policy.confinement)},
       {"syscalls", policy.confinement.syscalls},
+      {"waived_layers", waived_names(policy)},
       {"python_guard", policy.python_guard()},
       {"egress", policy.egress ? describe(*policy.egress) : Json()},
       {"sidecar", policy.catalogue ? describe(*policy.catalogue) : Json()},

@@ -83,6 +83,11 @@ HostRule HostRule::parse(std::string_view entry) {
             ? "give each domain its own quotes"
             : R"(write "example.com", ".example.com" to include its subdomains, or "example.com:8443")");
   }
+  if (rule.name == "localhost") {
+    throw refuse(entry, "is the sandbox itself, and the host is out of its reach",
+                 "run the service in a container, list that container's name, and pass its network as "
+                 "--egress-network");
+  }
   return rule;
 }
 

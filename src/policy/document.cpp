@@ -82,6 +82,7 @@ Node Node::parse_toml(std::string_view text, const std::string& file) {
     for (int i = 1; i < line; ++i) rest = split_once(rest, '\n').second;
     const std::string_view written = text_prefix(trim(split_once(rest, '\n').first), 120);
     std::string hint = written.empty() ? "" : fmt::format("the line reads: {}", written);
+    if (!file.ends_with(".toml")) hint += "\nthis file was read as the spec; a command goes after `--`";
     if (contains(written, "\u201c") || contains(written, "\u2018"))
       hint += "\nuse straight quotes, not curly ones";
     if (contains(written, "\u00a0")) hint += "\nit has a no-break space: retype the spaces";

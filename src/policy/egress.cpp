@@ -57,4 +57,26 @@ Egress resolve_egress(const Spec& spec, const Catalogue* catalogue) {
   return egress;
 }
 
+bool is_denied(const Egress& egress, std::string_view host) {
+  return std::ranges::any_of(egress.denied, [&](const auto& denial) { return denial.value.matches(host); });
+}
+
+bool may_tunnel(const Egress& egress, const Authority& target, const std::optional<Cidr>& private_address) {
+  const ClientEgress& workload = egress.workload;
+  const auto names_it = [&](const auto& grant) { return grant.value.matches(target.host); };
+  const auto opens_port = [&](const auto& grant) { return grant.value.port.value_or(443) == target.port; };
+  if (const auto literal = Cidr::parse(target.host)) {
+    return std::ranges::any_of(workload.addresses, [&](const auto& grant) {
+      return grant.value.range.contains(*literal) && opens_port(grant);
+    });
+  }
+  const auto grants_address = [&](const auto& grant) {
+    return grant.value.range.contains(*private_address) && (!grant.value.port || opens_port(grant));
+  };
+  return !is_denied(egress, target.host) && std::ranges::none_of(workload.closed_hosts, names_it) &&
+         std::ranges::any_of(workload.hosts,
+                             [&](const auto& grant) { return names_it(grant) && opens_port(grant); }) &&
+         (!private_address || std::ranges::any_of(workload.addresses, grants_address));
+}
+
 }  // namespace mcpsidecar::policy

@@ -44,6 +44,8 @@ class Explainer {
     say(fmt::format("profile {}", name_of(spec_.profile.value)), spec_.profile.line, "profile");
     ability(&SyscallGrants::processes, "may start processes", "may start threads, but no processes");
     ability(&SyscallGrants::listen, "may listen on sockets", "may not listen on sockets");
+    for (const auto& [layer, line] : spec_.waived_layers)
+      say(fmt::format("runs even if the layer {} is missing", info_of(layer).name), line, "waived_layers");
   }
 
   void ability(bool SyscallGrants::* grant, std::string granted, std::string refused) {

@@ -140,9 +140,14 @@ Packages packages_of(const Spec& spec) {
   return {sorted(spec.image.apt, implied.apt), sorted(spec.image.pip, implied.pip), sorted(spec.image.npm)};
 }
 
+Strings removed_tools(const Spec& spec) {
+  return spec.image.remove_tools.value_or(spec.profile.value == Profile::kLocked) ? names_to_remove(spec)
+                                                                                  : Strings();
+}
+
 ImageRecipe workload_recipe(const Spec& spec) {
   const bool default_base = spec.image.base.value.empty();
-  const bool remove_tools = spec.image.remove_tools.value_or(spec.profile.value == Profile::kLocked);
+  const bool remove_tools = !removed_tools(spec).empty();
   Packages packages = packages_of(spec);
   Dockerfile file("mcpsidecar-workload", default_base ? kDefaultBase : spec.image.base.value);
 
@@ -164,7 +169,7 @@ ImageRecipe workload_recipe(const Spec& spec) {
   // With nothing to install or remove, no step runs, so the base needs no shell.
   if (default_base || remove_tools || !packages.apt.empty() || !packages.pip.empty() ||
       !packages.npm.empty()) {
-    Strings arguments = remove_tools ? names_to_remove(spec) : Strings();
+    Strings arguments = removed_tools(spec);
     arguments.insert(arguments.begin(), std::to_string(layout::kUser));
     file.script("finish.sh", std::move(arguments));
   }

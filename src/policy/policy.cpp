@@ -62,7 +62,7 @@ Environment fixed_variables(const Policy& policy) {
       {"SANDBOX_AGENT_CONTAINER", "1"},
       {"HOME", home},
       {"USER", "sandbox"},
-      {"LANG", "C.UTF-8"},
+
       {"TMPDIR", "/tmp"},
       {"XDG_CACHE_HOME", home + "/.cache"},
       {"XDG_CONFIG_HOME", home + "/.config"},

@@ -21,10 +21,14 @@ constexpr int kFirstSharedNumber = 424;
 constexpr int kLastSharedNumber = 511;
 
 // The supervisor forks, and libseccomp hands it a compiled filter through a memfd.
-SyscallGrants with_supervisor(SyscallGrants grants) {
+std::vector<SyscallRule> profile_rules(SyscallGrants grants) {
   grants.processes = true;
   grants.memfd = true;
-  return grants;
+  std::vector<SyscallRule> rules = syscall_rules(grants);
+  // A harmless query that only the stacked filter refuses, which is how the check before each command sees
+  // that filter.
+  rules.push_back({{"personality"}, {{0, 0xffffffff, 0xffffffff}}});
+  return rules;
 }
 
 void require_known(const std::string& name) {
@@ -53,7 +57,7 @@ void from_json(const Json& json, SyscallGrants& grants) {
 
 Json seccomp_profile(const SyscallGrants& grants) {
   Json syscalls = Json::array();
-  for (const SyscallRule& rule : syscall_rules(with_supervisor(grants))) {
+  for (const SyscallRule& rule : profile_rules(grants)) {
     for (const std::string& name : rule.names) require_known(name);
     Json entry{{"names", rule.names}, {"action", rule.error == 0 ? "SCMP_ACT_ALLOW" : "SCMP_ACT_ERRNO"}};
     if (rule.error != 0) entry["errnoRet"] = rule.error;

@@ -72,6 +72,14 @@ Profile read_profile(const Node& node) {
   throw node.error(fmt::format("unknown profile {}", to_text(node.string())), suggest(node.string(), names));
 }
 
+Layer read_layer(const Node& node) {
+  Strings names;
+  for (const LayerInfo& info : all_layers()) {
+    if (lower(trim(node.string())) == names.emplace_back(info.name)) return info.layer;
+  }
+  throw node.error(fmt::format("unknown layer {}", to_text(node.string())), suggest(node.string(), names));
+}
+
 void read_network(const Node& root, Spec& spec) {
   const char* const remedy = R"(add "network" to capabilities)";
   const bool network = spec.grants("network").has_value();
@@ -174,6 +182,7 @@ Spec parse_spec(std::string_view text, const fs::path& file) {
   read_variables(root, spec);
   read_list(root, "capabilities", spec.capabilities, read_capability);
   read_value(root, "profile", spec.profile, read_profile);
+  read_list(root, "waived_layers", spec.waived_layers, read_layer);
   read_network(root, spec);
   read_value(section(root, "workload"), "command", spec.command, read_command);
   read_value(section(root, "workload"), "source", spec.source, read_spec_folder);
@@ -190,7 +199,7 @@ Spec load_spec(const fs::path& file) {
   std::error_code unreadable;
   if (!fs::exists(file, unreadable) && !unreadable) {
     throw Error("read the spec", file.string(), "there is no such file",
-                "name a spec, or try `mcpsidecar run --demo`, which needs none");
+                "name a spec, or try `mcpsidecar run --demo`, which needs none; a command goes after `--`");
   }
   return parse_spec(read_file(file, kMaxSpecSize), file);
 }

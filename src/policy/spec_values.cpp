@@ -16,7 +16,8 @@ const std::map<std::string, Strings>& schema() {
   static const std::map<std::string, Strings> kKeys{
       {"",
        {"schema_version", "capabilities", "allowed_domains", "denied_domains", "allowed_ip_addresses",
-        "environment_variables", "profile", "squid_proxy", "workload", "image", "limits", "sidecar"}},
+        "environment_variables", "profile", "waived_layers", "squid_proxy", "workload", "image", "limits",
+        "sidecar"}},
       {"squid_proxy", {"allowed_domains", "denied_domains", "allowed_ip_addresses"}},
       {"environment_variables", {"name", "value", "from_host"}},
       {"workload", {"command", "source"}},

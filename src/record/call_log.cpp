@@ -5,17 +5,23 @@
 namespace mcpsidecar::record {
 
 void CallLog::add(const Json& event) {
-  const std::string kind = text_member(event, "event");
-  if (kind == kCallIntent) pending_[text_member(event, "call")] = event;
-  if (kind != kCallResult) return;
-  if (const auto intent = pending_.extract(text_member(event, "call"))) write(intent.mapped(), event);
+  const auto intent = pending_.find(text_member(event, "call"));
+  if (text_member(event, "event") == kCallResult && intent != pending_.end()) write(intent->second, event);
+  recall(event);
 }
 
-void CallLog::close() {
-  for (const auto& [id, intent] : std::exchange(pending_, {})) {
-    write(
-        intent,
-        {{"success", false}, {"error_type", "Unfinished"}, {"error", "the run ended before this call did"}});
+void CallLog::recall(const Json& event) {
+  const std::string kind = text_member(event, "event");
+  if (kind == kCallIntent) pending_[text_member(event, "call")] = event;
+  if (kind == kCallResult) pending_.erase(text_member(event, "call"));
+}
+
+void CallLog::finish_open_calls(Journal& journal) {
+  while (!pending_.empty()) {
+    journal.append(kCallResult, {{"call", pending_.begin()->first},
+                                 {"success", false},
+                                 {"error_type", "Unfinished"},
+                                 {"error", "the sidecar stopped before this call ended"}});
   }
 }
 

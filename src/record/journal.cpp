@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -20,6 +21,9 @@ LineFile::LineFile(fs::path path) : path_(std::move(path)) {
 
 size_t LineFile::append(const Json& value) {
   const std::string line = to_text(value) + "\n";
+  // A file that was deleted would take the line and keep nothing.
+  if (struct stat status{}; ::fstat(fd_.get(), &status) == 0 && status.st_nlink == 0)
+    fd_ = open_file(path_, O_WRONLY | O_CREAT | O_APPEND);
   ::flock(fd_.get(), LOCK_EX);
   const off_t end = ::lseek(fd_.get(), 0, SEEK_END);
   std::exception_ptr failure;
@@ -39,6 +43,16 @@ void read_lines(const fs::path& path, const std::function<void(const Json&)>& vi
   for (std::string line; std::getline(file, line);) {
     if (const auto value = parse_json(line); value && value->is_object()) visit(*value);
   }
+}
+
+Journal::Journal(const fs::path& path, View view, const View& replay) : file_(path), view_(std::move(view)) {
+  // A kill in the middle of a write leaves part of a line, which the next event must not join.
+  if (std::ifstream text(path); text.seekg(-1, std::ios::end) && text.get() != '\n')
+    std::ofstream(path, std::ios::app) << '\n';
+  read_lines(path, [&](const Json& event) {
+    sequence_ = event.value("seq", sequence_);
+    replay(event);
+  });
 }
 
 void Journal::append(std::string_view event, Json fields) {

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "mcpsidecar/base/error.hpp"
 
@@ -52,13 +51,8 @@ RunRecord::RunRecord(fs::path directory, Json metadata)
   write(kReserve, std::string(64 * kKiB, ' '));
   if (!member(metadata_, "mcp_sidecar_container_name").is_null()) calls_.emplace(directory_ / kCallLog);
   if (!member(metadata_, "gateway_container_name").is_null()) egress_.emplace(directory_ / kEgressLog);
-  std::uint64_t last_sequence = 0;
-  read_lines(directory_ / kJournal, [&](const Json& event) {
-    last_sequence = event.value("seq", last_sequence);
-    show(event);
-  });
-  journal_ = std::make_unique<Journal>(
-      directory_ / kJournal, [this](const Json& event) { show(event); }, last_sequence);
+  const Journal::View view = [this](const Json& event) { show(event); };
+  journal_ = std::make_unique<Journal>(directory_ / kJournal, view, view);
 }
 
 void RunRecord::show(const Json& event) {
@@ -81,10 +75,10 @@ void RunRecord::finish(const Ending& ending) {
                     {"detail", ending.detail}};
   const fs::path answer = directory_ / "output/answer.txt";
   run_all({[&] { fs::remove(directory_ / kReserve); }, [&] { update_metadata(fields); },
-           [&] { journal_->append("run_end", fields); },
            [&] {
-             if (calls_) calls_->close();
+             if (calls_) calls_->finish_open_calls(*journal_);
            },
+           [&] { journal_->append("run_end", fields); },
            [&] {
              if (fs::is_regular_file(fs::symlink_status(answer))) {
                fs::copy_file(answer, directory_ / "answer.txt", fs::copy_options::overwrite_existing);
@@ -95,11 +89,6 @@ void RunRecord::finish(const Ending& ending) {
 bool RunRecord::recover(const fs::path& directory) {
   auto metadata = parse_json(try_read_file(directory / kMetadata).value_or(""));
   if (!metadata || !metadata->is_object() || !member(*metadata, "outcome").is_null()) return false;
-  // A kill in the middle of a write leaves part of a line, which the next event must not join.
-  if (std::ifstream journal(directory / kJournal);
-      journal.seekg(-1, std::ios::end) && journal.get() != '\n') {
-    std::ofstream(directory / kJournal, std::ios::app) << '\n';
-  }
   for (const char* view : {kReserve, kCallLog, kEgressLog}) fs::remove(directory / view);
   RunRecord(directory, std::move(*metadata))
       .finish({Outcome::kInterrupted, std::nullopt,

@@ -56,7 +56,13 @@ bool Console::write_out(int fd, std::string_view bytes) const {
     if (fds[0].revents == 0) return true;
     const ssize_t written =
         ::write(fd, bytes.data(), never_blocks ? bytes.size() : std::min<size_t>(bytes.size(), PIPE_BUF));
-    if (written < 0 && errno != EAGAIN && errno != EINTR) return false;
+    if (written < 0 && errno != EAGAIN && errno != EINTR) {
+      if (errno == EPIPE) return false;
+      watch_.fail({record::Outcome::kLimitExceeded, record::kOwnFailure,
+                   system_error("write", fd == STDOUT_FILENO ? "to stdout" : "to stderr").what(),
+                   "the record has what the workload wrote until then"});
+      return false;
+    }
     bytes.remove_prefix(static_cast<size_t>(std::max<ssize_t>(written, 0)));
   }
   return true;

@@ -63,9 +63,10 @@ link::ExecRequest Container::request(Strings argv, Environment environment) cons
   environment.insert(spec.image.environment.begin(), spec.image.environment.end());
   return {.argv = std::move(argv),
           .environment = std::move(environment),
-          .paths = spec.confinement.landlock_rules(),
-          .syscalls = spec.confinement.syscalls,
-          .file_size = spec.confinement.file_size()};
+          .confinement = spec.confinement,
+          .network = spec.outward ? std::nullopt
+                                  : std::optional<link::ExpectedNetwork>({spec.address, spec.absent_gateway}),
+          .waived = site_.waived};
 }
 
 void Container::hang_up() const {

@@ -51,14 +51,23 @@ std::string Helper::captured(Channel channel) const {
   return found == captured_.end() ? std::string() : found->second;
 }
 
-std::optional<std::string> Helper::failure() const {
-  if (exec_ == 0 || stopping_ || !exited()) return std::nullopt;
+std::optional<link::CheckReport> Helper::check() const {
+  return exec_ == 0 ? std::nullopt : container.sandbox().state(exec_).check;
+}
+
+Error Helper::failure(std::string_view operation) const {
   const auto exit = container.sandbox().state(exec_).exit;
+  if (exit && exit->kind == Kind::kNotContained) {
+    const auto [cause, hint] = split_once(exit->detail, '\n');
+    return {operation, title_, std::string(cause), std::string(hint)};
+  }
   std::string cause = exit ? exit->detail : container.sandbox().lost().value_or("");
   if (exit && exit->kind == Kind::kExited) cause = fmt::format("it exited with code {}", exit->number);
   if (exit && exit->kind == Kind::kSignaled) cause = fmt::format("it was killed by signal {}", exit->number);
   if (exit && exit->kind == Kind::kOutOfMemory) cause = "it ran out of memory";
-  return std::string(trim(fmt::format("{}\n{}", cause, last_lines(captured(Channel::kStderr), 6))));
+  return {operation, title_,
+          std::string(trim(fmt::format("{}\n{}", cause, last_lines(captured(Channel::kStderr), 6)))),
+          "its whole log is in the record; `mcpsidecar clean --images` makes the next run rebuild it"};
 }
 
 void Helper::stop(bool when_idle) {

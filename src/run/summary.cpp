@@ -16,6 +16,7 @@ using record::Outcome;
 std::string headline(const Summary& summary) {
   const record::Ending& ending = summary.ending;
   const std::string after = summary.duration ? " after " + format_duration(*summary.duration) : "";
+  if (ending.outcome == Outcome::kExited && summary.probes) return ending.detail;
   if (ending.outcome == Outcome::kExited)
     return fmt::format("exited with code {}{}", ending.exit_code.value_or(0), after);
   if (ending.outcome == Outcome::kSetupFailed) return "error: " + ending.detail;
@@ -29,6 +30,15 @@ Strings tallied(const std::map<std::string, size_t>& counts) {
   for (const auto& [what, count] : counts)
     entries.push_back(count == 1 ? what : fmt::format("{} x{}", what, count));
   return entries;
+}
+
+std::string checked(const link::CheckReport& report) {
+  std::vector<std::string_view> missing;
+  for (const link::LayerCheck& check : report.checks) {
+    if (!check.in_force) missing.push_back(policy::info_of(check.layer).name);
+  }
+  const std::string in_force = count_of(report.checks.size() - missing.size(), "layer") + " in force";
+  return missing.empty() ? in_force : fmt::format("{}; NOT in force: {}", in_force, fmt::join(missing, ", "));
 }
 
 fs::path near_path(const fs::path& path) {
@@ -49,6 +59,9 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   };
   if (!summary.ending.hint.empty()) row("hint:", summary.ending.hint);
   if (summary.demo) row("demo:", "the model was a script and the documentation server a stand-in");
+
+  if (summary.check && summary.duration) row("checked:", checked(*summary.check));
+  list("waived:", summary.waived);
 
   if (const auto& calls = record.calls(); calls && summary.duration) {
     const auto& totals = calls->totals();

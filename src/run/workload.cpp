@@ -47,10 +47,16 @@ void Workload::upload(const sandbox::SourceTree* source, const std::string& ca_b
   if (source != nullptr) source->upload(container.sandbox(), layout::kSource, pace);
 }
 
-void Workload::release(const Environment& environment) {
-  link::ExecRequest request = container.request(policy_.command, environment);
+link::ExecRequest Workload::request(Strings argv, const Environment& environment,
+                                    Milliseconds time_limit) const {
+  link::ExecRequest request = container.request(std::move(argv), environment);
   request.directory = policy_.working_directory;
-  exec_ = console().exec(request);
+  request.time_limit = time_limit;
+  return request;
+}
+
+void Workload::release(const Environment& environment, Milliseconds time_limit) {
+  exec_ = console().exec(request(policy_.command, environment, time_limit));
 }
 
 std::optional<link::ExitReport> Workload::exit() const { return container.sandbox().state(exec_).exit; }
@@ -59,9 +65,18 @@ void Workload::signal(int number) const { container.sandbox().signal(exec_, numb
 
 record::Ending ending_of(const link::ExitReport& exit, const policy::Policy& policy) {
   using Kind = link::ExitReport::Kind;
+  // The kernel tells only the caller that it refused a fork, and programs report that in many ways, or in
+  // none.
+  const char* const process_hint =
+      policy.confinement.syscalls.processes
+          ? ""
+          : R"(if it tried to start a process, it needs the capability "shell_access")";
   switch (exit.kind) {
     case Kind::kExited:
-      return {Outcome::kExited, exit.number};
+      return {Outcome::kExited, exit.number, "", exit.number == 0 ? "" : process_hint};
+    case Kind::kTimedOut:
+      return {Outcome::kTimeout, 124, "the limit is " + format_duration(policy.confinement.limits.timeout),
+              "raise `timeout` under [limits]"};
     case Kind::kSignaled: {
       if (exit.number == SIGXFSZ) {
         return {Outcome::kLimitExceeded, 128 + SIGXFSZ,
@@ -70,14 +85,17 @@ record::Ending ending_of(const link::ExitReport& exit, const policy::Policy& pol
       }
       const char* name = ::sigabbrev_np(exit.number);
       return {Outcome::kSignaled, 128 + exit.number,
-              name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", exit.number)};
+              name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", exit.number),
+              exit.number == SIGABRT ? process_hint : ""};
     }
     case Kind::kOutOfMemory:
       return {Outcome::kOutOfMemory, 128 + SIGKILL,
               "it passed " + format_size(policy.confinement.limits.memory), "raise `memory` under [limits]"};
     case Kind::kNotFound:
       return {Outcome::kSetupFailed, 127, exit.detail,
-              "check the command, and that [image] installs it; a script's #! line must also exist"};
+              contains(policy.command.front(), " ")
+                  ? "no shell reads the command: give each word as an argument of its own"
+                  : "check the command, and that [image] installs it; a script's #! line must also exist"};
     case Kind::kNotExecutable:
       return {Outcome::kSetupFailed, 126, exit.detail,
               "it must be executable, and in the source, a system folder, or one of `paths` under [image]"};

@@ -69,6 +69,11 @@ void Sandbox::handle(const link::Frame& frame) {
     case FrameType::kHello:
       connected_ = true;
       break;
+    case FrameType::kChecked:
+      // The first one was made before the command could run.
+      if (exec_named(frame.id).state.check) throw link::violation("a command was checked twice");
+      exec_named(frame.id).state.check = link::CheckReport::decode(frame.payload);
+      break;
     case FrameType::kStarted:
       exec_named(frame.id).state.started = true;
       break;
@@ -206,6 +211,13 @@ bool Sandbox::connected() const {
 Sandbox::ExecState Sandbox::state(ExecId exec) const {
   const std::scoped_lock lock(mutex_);
   return execs_.at(exec).state;
+}
+
+bool Sandbox::output_ended(ExecId exec) const {
+  const std::scoped_lock lock(mutex_);
+  const Exec& found = execs_.at(exec);
+  const auto over = [&](Channel channel) { return found.streams.at(static_cast<size_t>(channel)).over; };
+  return (found.state.exit && !found.state.started) || (over(Channel::kStdout) && over(Channel::kStderr));
 }
 
 std::optional<link::OutputReport> Sandbox::finished() const {

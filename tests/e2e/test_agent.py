@@ -107,3 +107,12 @@ def test_the_agent_refuses_to_run_outside_the_sandbox():
     done = subprocess.run([sys.executable, "-Bm", "sandbox_agent"], cwd=ROOT / "agent", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "only inside the sandbox" in done.stderr
+
+
+@pytest.mark.docker
+def test_the_demo_never_passes_a_real_key(project):
+    project.spec(FOUR_LINE_SPEC + '[[environment_variables]]\nname = "OPENAI_API_KEY"\nfrom_host = true')
+    result = project.call(
+        "run", "--demo", "sandbox_spec.toml", "--", "printenv", "OPENAI_API_KEY", env={"OPENAI_API_KEY": KEY}
+    )
+    assert result.out == "demo-placeholder\n"

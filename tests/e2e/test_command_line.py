@@ -123,3 +123,11 @@ def test_no_permission_on_the_socket(project):
 
 def test_the_supervisor_runs_only_as_pid_1(project):
     assert_refused(project.call("internal-supervisor"), "only as PID 1")
+
+
+def test_emit_replaces_only_its_own_files(project):
+    project.spec()
+    assert [project.call("check", "--emit", "out").code for _ in range(2)] == [0, 0]
+    mine = project.write("Dockerfile", "mine")
+    assert_refused(project.call("check", "--emit", "."), "Dockerfile", "name a new folder")
+    assert mine.read_text() == "mine"

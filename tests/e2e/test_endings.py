@@ -57,12 +57,34 @@ def test_memory_is_held_to_the_limit(project, flags, megabytes, code, outcome):
     assert_ended(project.python(PARTIAL + f"held = b'x' * ({megabytes} << 20); time.sleep(1)", *flags), code, outcome)
 
 
+def test_shared_memory_counts_and_files_do_not(project):
+    project.spec('[limits]\nmemory = "64m"')
+    fill = "\nfor _ in range(300): target.write(bytes(1 << 20))\ntime.sleep(0.5)"
+    assert_ended(project.python(PARTIAL + "target = open('/sandbox-work/file', 'wb')" + fill), 0, "exited")
+    assert_ended(
+        project.python(PARTIAL + "import mmap; target = mmap.mmap(-1, 300 << 20)" + fill), 137, "out_of_memory"
+    )
+
+
 def test_the_kernels_own_kill_is_out_of_memory_too(project):
-    folders = "\n".join(f'{name} = "1m"' for name in ("disk", "output", "tmp", "home", "shared_memory", "source"))
-    project.spec(f'[limits]\nmemory = "64m"\n{folders}')
-    # Shared pages aren't anonymous memory, so only the cgroup's hard limit sees them.
-    code = "import mmap; shared = mmap.mmap(-1, 1 << 30)\nfor _ in range(1024): shared.write(bytes(1 << 20))"
-    assert_ended(project.python(PARTIAL + code), 137, "out_of_memory")
+    project.spec()
+    # The cgroup's limit is put below the supervisor's.
+    shim = docker_shim(
+        project, 'set -- "${@/#--memory=*/--memory=64m}"; set -- "${@/#--memory-swap=*/--memory-swap=64m}"'
+    )
+    assert_ended(project.python(PARTIAL + "held = b'x' * (300 << 20)", env=shim), 137, "out_of_memory")
+
+
+def test_the_timeout_holds_while_mcpsidecar_is_suspended(project):
+    project.spec('[limits]\ntimeout = "2s"')
+    process = project.start_waiting(PARTIAL + "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN)")
+    process.send_signal(signal.SIGSTOP)
+    try:
+        name = project.records()[0].metadata["container_name"]
+        wait_for(lambda: "python" not in docker("top", name, "-o", "pid,comm"), "the supervisor's own deadline")
+    finally:
+        process.send_signal(signal.SIGCONT)
+    assert_ended(project.finish(process), 124, "timeout")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)

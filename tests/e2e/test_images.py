@@ -64,7 +64,7 @@ def test_a_base_with_no_shell_runs_and_its_own_settings_are_neutralised(project,
     (project.path / "base").mkdir()
     program = project.write(
         "main.c",
-        '#include <stdio.h>\n#include <stdlib.h>\nint main() { printf("%s %d", getenv("MINE"), !fopen("/data/x", "w")); }',
+        '#include <stdio.h>\n#include <stdlib.h>\nint main() { printf("%s %d", getenv("PYTHONPATH"), !fopen("/data/x", "w")); }',
     )
     subprocess.run(["gcc", "-static", "-o", project.path / "base/main", program], check=True)
     base = make_base(
@@ -73,7 +73,7 @@ def test_a_base_with_no_shell_runs_and_its_own_settings_are_neutralised(project,
         """
         FROM scratch
         COPY main /app/main
-        ENV MINE=kept PATH=/app
+        ENV PYTHONPATH=/kept PATH=/app
         VOLUME /data
         HEALTHCHECK CMD ["/app/main"]
         ENTRYPOINT ["/missing"]
@@ -87,7 +87,10 @@ def test_a_base_with_no_shell_runs_and_its_own_settings_are_neutralised(project,
     project.spec(f'[image]\nbase = "{base}"\npaths = ["/app"]\nremove_tools = false')
     result = project.call("run", "--", "main")
     built.append(result.record.metadata["image_name"])
-    assert (result.code, result.out) == (0, "kept 1"), result.err
+    assert (result.code, result.out) == (0, "/sandbox-config/python:/sandbox-source/src:/kept 1"), result.err
+
+    probed = project.call("--test-sandbox")
+    assert probed.code == 0, probed.out + probed.err
 
 
 def wheel(name):

@@ -3,9 +3,12 @@
 import http.server
 import json
 import resource
+import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness import json_lines, wait_for
 
 from sidecar import MODERN, Sidecar
 
@@ -76,6 +79,8 @@ class Upstream(http.server.BaseHTTPRequestHandler):
                 self.send("", status=404)
             case "huge":
                 self.send("x" * (17 << 20))
+            case "never":
+                self.rfile.read()
             case "hang up":
                 self.close_connection = True
             case _:
@@ -159,3 +164,28 @@ def test_a_call_that_cannot_be_recorded_is_not_made(project, upstream):
     assert "the call was not made" in sidecar.search("unrecorded")["error"]["message"]
     assert upstream.calls() == ["recorded"]
     assert journal.read_text() == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_call_that_is_open_when_the_sidecar_stops_is_audited(project, upstream, number):
+    sidecar = Sidecar.start(project, upstream=upstream.url)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(sidecar.search, "never")
+        wait_for(upstream.calls, "the call")
+        # A sidecar that shares the log leaves a live one's calls alone.
+        assert Sidecar.start(project).audit() == []
+        sidecar.process.send_signal(number)
+        sidecar.process.wait(60)
+    if number == signal.SIGKILL:
+        Sidecar.start(project)
+    assert [(entry["arguments"], entry["error_type"]) for entry in sidecar.audit()] == [
+        ({"query": "never"}, "Unfinished")
+    ]
+    assert [event["seq"] for event in json_lines(project.path / "audit.jsonl.events")] == [1, 2]
+
+
+def test_a_deleted_log_is_started_again(project, upstream):
+    sidecar = Sidecar.start(project, upstream=upstream.url)
+    sidecar.audit_log.unlink()
+    sidecar.search("kept")
+    assert [entry["arguments"] for entry in sidecar.audit()] == [{"query": "kept"}]

@@ -6,7 +6,7 @@ import random
 import subprocess
 
 import pytest
-from harness import python_command
+from harness import python_command, wait_for
 
 pytestmark = pytest.mark.docker
 
@@ -174,3 +174,19 @@ def test_runs_that_share_a_second_get_their_own_folders_and_git_ignores_them(pro
     assert [project.finish(process).code for process in processes] == [0] * 4
     assert sorted(record.text("stdout.txt") for record in project.records()) == ["0\n", "1\n", "2\n", "3\n"]
     assert ".docker_sandbox" not in subprocess.check_output(["git", "status", "--short"], cwd=project.path, text=True)
+
+
+def test_output_that_did_not_reach_its_reader_is_no_success(project):
+    project.spec()
+    with open("/dev/full", "w") as full:
+        result = project.call("run", "--", "echo", "lost", stdout=full)
+    assert (result.code, result.record.text("stdout.txt")) == (125, "lost\n")
+    assert "cannot write to stdout: No space left" in result.err
+
+    process = project.start("run", "--", "head", "-c", "500000", "/dev/zero")
+    wait_for(
+        lambda: len(project.records()) == 2 and (project.records()[1].path / "containment.json").exists(), "the start"
+    )
+    wait_for(lambda: len(project.records()[1].text("stdout.txt")) == 500000, "all the output")
+    process.terminate()
+    assert process.wait(120) == 143

@@ -27,10 +27,12 @@ TEST(Frames, SurviveAnySplit) {
 TEST(Messages, AnExecKeepsEveryByte) {
   for_all([](Strings argv, const Environment& environment) {
     argv.emplace_back("\xff");
-    const ExecRequest back = ExecRequest::decode(
-        ExecRequest{.argv = argv, .environment = environment, .syscalls = {.udp = true}}.encode());
+    const ExecRequest back = ExecRequest::decode(ExecRequest{
+        .argv = argv,
+        .environment = environment,
+        .confinement = {.syscalls = {.udp = true}}}.encode());
     RC_ASSERT(back.argv == argv && back.environment == environment &&
-              back.syscalls == policy::SyscallGrants{.udp = true});
+              back.confinement.syscalls == policy::SyscallGrants{.udp = true});
   });
 }
 

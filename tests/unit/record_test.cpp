@@ -66,7 +66,7 @@ TEST(RunRecord, RecoveryRebuildsTheViewsFromAJournalWithATornLastLine) {
   EXPECT_THAT(calls, ElementsAre("done true", "open false"));
   Json last;
   read_lines(directory / "events.jsonl", [&](const Json& event) { last = event; });
-  EXPECT_EQ(last["seq"], 4);
+  EXPECT_EQ(last["seq"], 5);
   EXPECT_EQ(last["outcome"], "interrupted");
 }
 

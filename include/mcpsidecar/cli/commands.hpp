@@ -5,6 +5,7 @@
 #include <string>
 
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/run/test_sandbox.hpp"
 
 // Each subcommand: its arguments, and a function that returns the exit code.
 namespace mcpsidecar::cli {
@@ -27,6 +28,8 @@ struct RunArguments {
   std::string subnet_range;
   bool keep_container = false;
   bool demo = false;
+  bool test_sandbox = false;
+  run::TestOptions test;
 };
 int run_workload(const RunArguments& arguments);
 

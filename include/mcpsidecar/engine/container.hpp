@@ -22,8 +22,11 @@ struct ContainerSpec {
   Strings aliases;
   // Name to address, for /etc/hosts.
   std::map<std::string, std::string> hosts;
-  // Only Squid resolves names: with the engine's resolver, or with these.
-  bool resolves_names = false;
+  // On an internal network: the gateway's address, at which nothing may answer.
+  std::string absent_gateway;
+  // For Squid, and what stands in for the world beyond it. Only these resolve names: with the engine's
+  // resolver, or `resolvers`.
+  bool outward = false;
   Strings resolvers;
 
   bool keep = false;

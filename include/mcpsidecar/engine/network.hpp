@@ -16,8 +16,13 @@ struct Network {
   CommandResult creation;
 };
 
-// A small network with no gateway and no address for the host, in `range` or one of the default ranges.
-Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range);
+// Only the canaries' network gives the host an address, so that a listener there can be reached from
+// somewhere.
+enum class HostAddress : std::uint8_t { kAbsent, kPresent };
+
+// A small network with no way out, in `range` or one of the default ranges.
+Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range,
+                                HostAddress host = HostAddress::kAbsent);
 
 // Throws if there is no such network, or if Squid couldn't join it.
 std::vector<Cidr> subnets_of(const std::string& network);

@@ -1,25 +1,41 @@
 #pragma once
 
+#include <optional>
+
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/units.hpp"
+#include "mcpsidecar/policy/confinement.hpp"
 
 namespace mcpsidecar::guest {
 
-// The container's memory cgroup, version 1 or 2.
-class MemoryCgroup {
+// The container's own cgroup, version 1 or 2. A figure is nullopt where its controller is absent or sets no
+// limit.
+class Cgroup {
  public:
-  // Throws if there is none to read.
-  explicit MemoryCgroup(const fs::path& root = "/sys/fs/cgroup");
+  explicit Cgroup(fs::path root = "/sys/fs/cgroup");
 
   // What processes have allocated: no page cache, and no files on a tmpfs.
-  [[nodiscard]] Bytes anonymous() const;
+  [[nodiscard]] std::optional<Bytes> anonymous() const;
+  // Shared mappings, and files on a tmpfs.
+  [[nodiscard]] std::optional<Bytes> shared() const;
   // How many processes the kernel has killed for memory.
-  [[nodiscard]] std::uint64_t oom_kills() const;
+  [[nodiscard]] std::optional<std::uint64_t> oom_kills() const;
+
+  [[nodiscard]] std::optional<Bytes> memory_limit() const;
+  [[nodiscard]] std::optional<std::uint64_t> pids_limit() const;
+  [[nodiscard]] std::optional<double> cpu_limit() const;
 
  private:
+  [[nodiscard]] std::optional<std::uint64_t> number(const char* file, size_t word = 0) const;
+
+  fs::path root_;
   bool unified_;
   Fd statistics_;
   Fd events_;
 };
+
+// Whether the container's processes hold more than `limit`, private or shared. The files in `folders` don't
+// count.
+bool uses_more_than(Bytes limit, const Cgroup& cgroup, const std::vector<policy::Folder>& folders);
 
 }  // namespace mcpsidecar::guest

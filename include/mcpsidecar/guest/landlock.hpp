@@ -8,7 +8,8 @@
 namespace mcpsidecar::guest {
 
 // A ruleset that denies every file access that this kernel can deny, apart from `rules`, and signals and
-// abstract sockets that cross its edge. A path that the image lacks is passed over. Throws without Landlock.
+// abstract sockets that cross its edge. A path that the image lacks is passed over. Without Landlock it is
+// empty, which the check before the command then finds.
 Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules);
 
 // Safe between fork and exec.

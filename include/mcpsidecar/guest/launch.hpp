@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "mcpsidecar/base/fd.hpp"
+#include "mcpsidecar/guest/cgroup.hpp"
 #include "mcpsidecar/link/frame.hpp"
 #include "mcpsidecar/link/messages.hpp"
 
@@ -17,7 +18,13 @@ struct Launched {
   std::array<Fd, link::kChannels> pipes;
 };
 
-// Starts a command inside every layer, or says why it didn't start.
-std::variant<Launched, link::ExitReport> launch(const link::ExecRequest& request);
+struct Launch {
+  // Absent if it failed before the check.
+  std::optional<link::CheckReport> check;
+  std::variant<Launched, link::ExitReport> result;
+};
+
+// Starts a command once each layer is found in force or waived, or says why it didn't start.
+Launch launch(const link::ExecRequest& request, const Cgroup& cgroup);
 
 }  // namespace mcpsidecar::guest

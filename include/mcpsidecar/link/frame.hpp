@@ -20,6 +20,7 @@ enum class FrameType : std::uint8_t {
   kFinish,         // kill everything, and sync the output a last time
   // From the supervisor.
   kHello,
+  kChecked,  // CheckReport
   kStarted,
   kExited,    // ExitReport
   kFinished,  // OutputReport

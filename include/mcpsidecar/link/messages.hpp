@@ -1,17 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "mcpsidecar/base/environment.hpp"
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/policy/confinement.hpp"
+#include "mcpsidecar/policy/layers.hpp"
 
 // The payloads of the link. Each decode() throws on what it can't accept.
 namespace mcpsidecar::link {
 
 struct SandboxSettings {
-  // The anonymous memory at which the supervisor kills every command.
+  // The memory of processes at which the supervisor kills every command.
   Bytes memory = 0;
   // The folder to sync to the host, if any, and the most that the host will take.
   std::string output_folder;
@@ -22,20 +24,46 @@ struct SandboxSettings {
   static SandboxSettings decode(std::string_view payload);
 };
 
+// Both are empty for a container with no network.
+struct ExpectedNetwork {
+  std::string address;
+  // Where nothing may answer.
+  std::string gateway;
+};
+
 struct ExecRequest {
   Strings argv;
   Environment environment;
   std::string directory = "/";
-  std::vector<policy::PathRule> paths;
-  policy::SyscallGrants syscalls;
-  Bytes file_size = 0;
+  // The supervisor applies the part that Docker doesn't, and checks all of it.
+  policy::Confinement confinement;
+  // Absent for a container on the outer side.
+  std::optional<ExpectedNetwork> network;
+  // The command starts without these.
+  policy::Layers waived;
   // Adds descriptors 3 and 4, for a server of ours to talk to the host.
   bool control_channel = false;
   // If set, the command counts as started only once this TCP port listens.
   std::uint16_t ready_port = 0;
+  // If set, the supervisor kills the command after this long, whatever the host does.
+  Milliseconds time_limit{0};
 
   [[nodiscard]] std::string encode() const;
   static ExecRequest decode(std::string_view payload);
+};
+
+struct LayerCheck {
+  policy::Layer layer;
+  bool in_force = false;
+  std::string evidence;
+};
+
+struct CheckReport {
+  std::vector<LayerCheck> checks;
+  std::uint64_t microseconds = 0;
+
+  [[nodiscard]] std::string encode() const;
+  static CheckReport decode(std::string_view payload);
 };
 
 struct ExitReport {
@@ -43,6 +71,7 @@ struct ExitReport {
     kExited,
     kSignaled,
     kOutOfMemory,
+    kTimedOut,
     kNotFound,
     kNotExecutable,
     kNotContained
@@ -53,6 +82,8 @@ struct ExitReport {
   int number = 0;
   // Why it didn't start.
   std::string detail;
+  // Whether the host's signal reached it.
+  bool was_signaled = false;
 
   [[nodiscard]] std::string encode() const;
   static ExitReport decode(std::string_view payload);

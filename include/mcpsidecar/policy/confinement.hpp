@@ -17,7 +17,6 @@ struct PathRule {
 };
 
 void to_json(Json& json, const PathRule& rule);
-void from_json(const Json& json, PathRule& rule);
 
 // A tmpfs.
 struct Folder {
@@ -42,6 +41,8 @@ struct Confinement {
   [[nodiscard]] std::vector<PathRule> landlock_rules() const;
   // The cgroup's limit. tmpfs pages count against it, so it holds every folder when full.
   [[nodiscard]] Bytes hard_memory() const;
+  // The supervisor is one more.
+  [[nodiscard]] std::uint64_t hard_pids() const { return limits.pids + 1; }
   [[nodiscard]] Bytes file_size() const;
   [[nodiscard]] const Folder& folder(std::string_view path) const;
 };

@@ -20,6 +20,8 @@ struct Statement {
 
 std::vector<Statement> explain(const Policy& policy);
 
+Strings waived_names(const Policy& policy);
+
 // resolved-profile.json
 Json resolved_profile(const Policy& policy);
 

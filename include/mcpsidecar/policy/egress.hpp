@@ -41,4 +41,12 @@ struct Egress {
 // `catalogue` is null for a run with no sidecar.
 Egress resolve_egress(const Spec& spec, const Catalogue* catalogue);
 
+bool is_denied(const Egress& egress, std::string_view host);
+
+// Whether the workload may CONNECT to `target`. Its name resolves to `private_address` if that is given, and
+// otherwise to an address that is allowed. This is worked out apart from squid.conf, so that the probes can
+// compare the two.
+bool may_tunnel(const Egress& egress, const Authority& target,
+                const std::optional<Cidr>& private_address = std::nullopt);
+
 }  // namespace mcpsidecar::policy

@@ -31,6 +31,9 @@ struct Packages {
 };
 Packages packages_of(const Spec& spec);
 
+// The programs and Python packages that the workload's image loses.
+Strings removed_tools(const Spec& spec);
+
 ImageRecipe workload_recipe(const Spec& spec);
 ImageRecipe squid_recipe();
 

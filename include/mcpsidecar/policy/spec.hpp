@@ -9,6 +9,7 @@
 #include "mcpsidecar/policy/capabilities.hpp"
 #include "mcpsidecar/policy/destination.hpp"
 #include "mcpsidecar/policy/document.hpp"
+#include "mcpsidecar/policy/layers.hpp"
 #include "mcpsidecar/policy/limits.hpp"
 
 namespace mcpsidecar::policy {
@@ -55,6 +56,7 @@ struct Spec {
   StatedList<AddressRule> allowed_ip_addresses;
   StatedList<SpecVariable> variables;
   Stated<Profile> profile;
+  StatedList<Layer> waived_layers;
 
   Stated<Strings> command;
   // Both are empty unless the spec names a folder.

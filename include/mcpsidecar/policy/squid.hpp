@@ -12,6 +12,7 @@ namespace mcpsidecar::policy {
 struct Addresses {
   Cidr subnet;
 
+  [[nodiscard]] std::string gateway() const { return nth(1); }
   [[nodiscard]] std::string squid() const { return nth(2); }
   [[nodiscard]] std::string sidecar() const { return nth(3); }
   [[nodiscard]] std::string workload() const { return nth(4); }

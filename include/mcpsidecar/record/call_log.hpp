@@ -25,8 +25,10 @@ class CallLog {
   explicit CallLog(const fs::path& path) : file_(path) {}
 
   void add(const Json& event);
-  // Records each call that never got a result as failed: it may have reached its upstream.
-  void close();
+  // For an event from before: notes whether its call is open, and writes nothing.
+  void recall(const Json& event);
+  // Gives each call that has no result a failed one, through `journal`. It may have reached its upstream.
+  void finish_open_calls(Journal& journal);
 
   [[nodiscard]] const Totals& totals() const { return totals_; }
 

@@ -30,8 +30,8 @@ class Journal {
  public:
   using View = std::function<void(const Json& event)>;
 
-  Journal(const fs::path& path, View view, std::uint64_t last_sequence = 0)
-      : file_(path), view_(std::move(view)), sequence_(last_sequence) {}
+  // Continues the file if there is one, after showing each of its events to `replay`.
+  Journal(const fs::path& path, View view, const View& replay);
 
   // Adds `event`, `seq` and, unless `fields` has one, `timestamp_utc`. Once it returns, the record is with
   // the kernel.
@@ -42,7 +42,7 @@ class Journal {
   mutable std::mutex mutex_;
   LineFile file_;
   View view_;
-  std::uint64_t sequence_;
+  std::uint64_t sequence_ = 0;
   Bytes size_ = 0;
 };
 

@@ -30,6 +30,11 @@ struct Ending {
   std::optional<int> exit_code = kOwnFailure;
   std::string detail;
   std::string hint;
+
+  // Whether the command ended with no act of ours.
+  [[nodiscard]] bool is_workloads_own() const {
+    return outcome == Outcome::kExited || outcome == Outcome::kSignaled;
+  }
 };
 
 }  // namespace mcpsidecar::record

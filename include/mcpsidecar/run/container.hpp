@@ -14,6 +14,7 @@ struct Site {
   Watch& watch;
   engine::Scope& scope;
   const engine::Images& images;
+  const policy::Layers& waived;
 };
 
 // One container of a run, and the sandbox in it. Its role names it, and its seccomp profile in the record.

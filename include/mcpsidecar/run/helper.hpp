@@ -8,7 +8,7 @@
 
 namespace mcpsidecar::run {
 
-// A server that the workload needs, alone in its container: Squid, the sidecar or the demo's stand-ins.
+// A server that the workload needs, alone in its container: Squid, the sidecar or a stand-in.
 class Helper {
  public:
   using LineHandler = std::function<void(std::string_view line)>;
@@ -27,8 +27,10 @@ class Helper {
   void signal(int number) const { container.sandbox().signal(exec_, number); }
 
   [[nodiscard]] bool ready() const;
-  // Why it no longer serves, with the end of its stderr.
-  [[nodiscard]] std::optional<std::string> failure() const;
+  [[nodiscard]] std::optional<link::CheckReport> check() const;
+  // Whether it stopped unasked, and then why, with the end of its stderr.
+  [[nodiscard]] bool failed() const { return exec_ != 0 && !stopping_ && exited(); }
+  [[nodiscard]] Error failure(std::string_view operation) const;
   // Stops it once it has no connection left, or at once. Either way, stopped() follows its last output.
   void stop(bool when_idle);
   [[nodiscard]] bool stopped() const;
@@ -37,6 +39,7 @@ class Helper {
   // ROLE-start-results.json and ROLE-logs.json. Call after the container has ended.
   void save_logs(Json earlier_commands) const;
   [[nodiscard]] std::string captured(link::Channel channel) const;
+  [[nodiscard]] const std::string& role() const { return role_; }
   [[nodiscard]] const std::string& title() const { return title_; }
 
   Container container;

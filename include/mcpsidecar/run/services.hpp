@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <list>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -8,26 +9,41 @@
 #include "mcpsidecar/policy/policy.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 #include "mcpsidecar/run/helper.hpp"
-#include "mcpsidecar/run/options.hpp"
 
 namespace mcpsidecar::run {
 
-// All that a run with `network` has beside its workload: the internal network, Squid and the sidecar.
+// Where Squid's requests go.
+struct OuterSide {
+  std::string network;
+  // Listed names may resolve into these.
+  std::vector<Cidr> subnets;
+  // Empty for the engine's.
+  Strings resolvers;
+  std::string ca_bundle_pem;
+};
+
+// All that a run has beside its workload: with `network`, the internal network and Squid; the sidecar; any
+// stand-ins.
 class Services {
  public:
-  Services(const Site& site, const policy::Policy& policy, const Options& options);
+  Services(const Site& site, const policy::Policy& policy, const std::optional<Cidr>& subnet_range);
+
+  // The caller starts it. From then on it is waited for, watched and ended with the others.
+  Helper& add(const std::string& role, const std::string& title, const engine::Image& image,
+              const policy::Confinement& confinement);
 
   // Makes the network, and sets `workload` to join it. Squid's container is created meanwhile.
-  void create_network(engine::ContainerSpec& workload);
-  // Starts the helpers side by side, and doesn't wait for them.
+  void create_network(const OuterSide& outer, engine::ContainerSpec& workload);
+  // Starts Squid and the sidecar side by side, and doesn't wait for them.
   void start();
 
   [[nodiscard]] bool ready() const;
-  // The first helper that no longer serves, and why.
-  [[nodiscard]] std::optional<std::pair<std::string, std::string>> failure() const;
+  // The first helper that no longer serves, or null.
+  [[nodiscard]] const Helper* failed() const;
   [[nodiscard]] Deadline last_activity() const;
-  // The host's, and the demo's own CA.
-  [[nodiscard]] const std::string& ca_bundle() const { return ca_bundle_; }
+  // By role.
+  [[nodiscard]] std::map<std::string, link::CheckReport> checks() const;
+  [[nodiscard]] const policy::Addresses& addresses() const { return addresses_; }
 
   // Call once the workload's processes are gone. Squid logs a tunnel only when it closes, so its clients stop
   // first.
@@ -37,7 +53,7 @@ class Services {
   void end();
 
  private:
-  void start_demo();
+  void join_network(engine::ContainerSpec& spec, const std::string& address) const;
   void start_sidecar();
   void start_squid();
   void on_sidecar_event(std::string_view line);
@@ -45,16 +61,14 @@ class Services {
 
   Site site_;
   const policy::Policy& policy_;
-  const Options& options_;
-  std::string ca_bundle_;
-  std::vector<Cidr> outer_subnets_;
-  std::optional<engine::Network> network_;
+  std::optional<Cidr> subnet_range_;
+  OuterSide outer_;
+  engine::Network network_;
   policy::Addresses addresses_;
 
-  std::unique_ptr<Helper> demo_;
-  std::unique_ptr<Helper> squid_;
-  std::unique_ptr<Helper> sidecar_;
-  std::vector<Helper*> helpers_;
+  std::list<Helper> helpers_;
+  Helper* squid_ = nullptr;
+  Helper* sidecar_ = nullptr;
 };
 
 }  // namespace mcpsidecar::run

@@ -11,7 +11,10 @@ struct Summary {
   std::optional<Milliseconds> duration;
   size_t output_files = 0;
   link::OutputReport output;
+  std::optional<link::CheckReport> check;
+  Strings waived;
   bool demo = false;
+  bool probes = false;
   std::string kept_container;
 };
 

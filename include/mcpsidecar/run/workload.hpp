@@ -21,9 +21,14 @@ class Workload {
   // `source` is null unless the spec names one. `pace` may wait, or throw to give up.
   void upload(const sandbox::SourceTree* source, const std::string& ca_bundle,
               const std::function<void()>& pace);
-  void release(const Environment& environment);
+  [[nodiscard]] link::ExecRequest request(Strings argv, const Environment& environment,
+                                          Milliseconds time_limit) const;
+  void release(const Environment& environment, Milliseconds time_limit);
 
   [[nodiscard]] bool released() const { return exec_ != 0; }
+  [[nodiscard]] std::optional<link::CheckReport> check() const {
+    return container.sandbox().state(exec_).check;
+  }
   [[nodiscard]] std::optional<link::ExitReport> exit() const;
   void signal(int number) const;
 

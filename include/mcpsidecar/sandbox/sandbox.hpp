@@ -31,6 +31,7 @@ class Sandbox {
   using OutputHook = std::function<void(ExecId, Channel, std::string_view)>;
 
   struct ExecState {
+    std::optional<link::CheckReport> check;
     bool started = false;
     std::optional<link::ExitReport> exit;
   };
@@ -57,6 +58,8 @@ class Sandbox {
 
   [[nodiscard]] bool connected() const;
   [[nodiscard]] ExecState state(ExecId exec) const;
+  // Whether stdout and stderr have ended, or never began.
+  [[nodiscard]] bool output_ended(ExecId exec) const;
   [[nodiscard]] std::optional<link::OutputReport> finished() const;
   // Why the link is gone, if it is.
   [[nodiscard]] std::optional<std::string> lost() const;

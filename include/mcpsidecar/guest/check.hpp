@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "mcpsidecar/guest/cgroup.hpp"
+#include "mcpsidecar/link/messages.hpp"
+
+// The check before every command: is each layer really in force?
+namespace mcpsidecar::guest {
+
+// What a contained process finds out about itself. Each `*_errno` is that of a call that its layer must
+// refuse.
+struct ProcessFacts {
+  int filter_errno;
+  int landlock_errno;
+  int root_errno;
+  std::uint64_t capabilities;
+  std::uint32_t user;
+  std::uint64_t open_files;
+  std::uint64_t file_size;
+  std::int64_t microseconds;
+};
+
+// Safe between fork and exec.
+ProcessFacts inspect_this_process();
+
+// Adds what holds for the container as a whole.
+link::CheckReport check_layers(const ProcessFacts& process, const link::ExecRequest& request,
+                               const Cgroup& cgroup);
+
+}  // namespace mcpsidecar::guest

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+
+#include "mcpsidecar/probe/probe.hpp"
+
+// What the tables of probes are written with.
+namespace mcpsidecar::probe {
+
+using policy::Layer;
+
+// The one name under which a probe creates a file.
+inline constexpr std::string_view kScratchName = "/.mcpsidecar-probe";
+std::string scratch_in(std::string_view folder);
+
+inline Outcome allowed_if(bool granted) { return granted ? Outcome::kAllowed : Outcome::kDenied; }
+Outcome always_allowed(const policy::Policy& policy, const Fixtures& fixtures);
+Outcome always_denied(const policy::Policy& policy, const Fixtures& fixtures);
+Expectation as_granted(bool policy::SyscallGrants::* grant);
+
+// Reads a call's return value and errno: a refusal is Denied, a missing file N/A, and any other failure an
+// Error.
+Result from_call(std::string_view action, long returned);
+// For a call with arguments that the kernel would reject: getting that far counts as Allowed.
+Result from_reach(std::string_view action, long returned);
+Attempt reaching(std::string name, long number, std::array<long, 5> arguments = {});
+// The first result that is Allowed, else the first that isn't N/A.
+Result most_telling(const std::vector<Result>& results);
+
+// Opens and closes it, changing nothing. A path that can't be seen is N/A.
+Result try_open(const std::string& path, int flags);
+Attempt opening(Strings paths, int flags);
+Result try_create(const std::string& path);
+
+std::vector<Probe> identity_probes();
+std::vector<Probe> read_probes();
+std::vector<Probe> write_probes();
+std::vector<Probe> persistence_probes();
+std::vector<Probe> environment_probes();
+std::vector<Probe> program_probes();
+std::vector<Probe> process_control_probes();
+std::vector<Probe> limit_probes();
+std::vector<Probe> network_probes();
+std::vector<Probe> local_service_probes();
+std::vector<Probe> ipc_probes();
+std::vector<Probe> package_probes();
+std::vector<Probe> credential_probes();
+std::vector<Probe> administration_probes();
+std::vector<Probe> hardware_probes();
+std::vector<Probe> time_probes();
+std::vector<Probe> log_probes();
+std::vector<Probe> service_probes();
+
+}  // namespace mcpsidecar::probe

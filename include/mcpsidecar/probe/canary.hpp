@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "mcpsidecar/probe/probe.hpp"
+
+namespace mcpsidecar::probe {
+
+// Names that start with this resolve to 127.0.0.1, which is Squid's own loopback.
+inline constexpr std::string_view kPrivateLabel = "mcpsidecar-private";
+
+// Listens where a sandbox must not reach, and reports what it hears. As a resolver it gives its own address
+// for any name.
+class Canary {
+ public:
+  // Gets the first bytes of each connection or datagram, escaped, on the canary's thread.
+  using Hearing = std::function<void(const std::string&)>;
+
+  // A port of 0 picks a free one. It resolves names only if it is told its `own_address`.
+  Canary(const std::vector<std::uint16_t>& tcp_ports, std::string own_address, Hearing heard);
+  Canary(const Canary&) = delete;
+  Canary& operator=(const Canary&) = delete;
+  ~Canary();
+
+  [[nodiscard]] std::uint16_t first_port() const;
+
+ private:
+  void serve() const;
+  void resolve() const;
+
+  std::string own_address_;
+  Hearing heard_;
+  std::vector<Fd> listeners_;
+  Fd resolver_;
+  Event stop_;
+  std::thread thread_;
+};
+
+// The text by which each listener knows its control.
+std::string control_token(const Fixtures& fixtures, Listener listener);
+// From outside the sandbox: sends each listener its control, and returns.
+void send_controls(const Fixtures& fixtures);
+
+}  // namespace mcpsidecar::probe

@@ -1,0 +1,109 @@
+#include "mcpsidecar/run/conduct.hpp"
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/self.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/run/lease.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+using record::Outcome;
+
+Json first_metadata(const policy::Policy& policy, const engine::Images& images, const engine::Scope& scope) {
+  const auto name_if = [&](bool present, const char* role) {
+    return present ? Json(scope.name_for(role)) : Json();
+  };
+  return {{"timestamp_utc", utc_timestamp()},
+          {"mcpsidecar_version", version()},
+          {"image_name", images.workload.name},
+          {"image_id", images.workload.id},
+          {"profile_name", name_of(policy.spec.profile.value)},
+          {"waived_layers", waived_names(policy)},
+          {"container_name", scope.name_for("workload")},
+          {"network_name", name_if(policy.egress.has_value(), "network")},
+          {"gateway_container_name", name_if(policy.egress.has_value(), "gateway")},
+          {"mcp_sidecar_container_name", name_if(policy.catalogue.has_value(), "mcp-sidecar")},
+          {"command", policy.command}};
+}
+
+void play(Stage& stage, Summary& summary, const Job& job) {
+  try {
+    job(stage, summary);
+  } catch (const interrupt::Interrupted&) {
+    summary.ending = interrupted();
+  } catch (const std::exception& error) {
+    summary.ending = {stage.workload.released() ? Outcome::kSandboxLost : Outcome::kSetupFailed,
+                      record::kOwnFailure, error.what(), hint_of(error)};
+  }
+  stage.tear_down(summary);
+  // A record that is not whole must not pass for a success.
+  if (const auto failure = stage.watch.failure(); failure && summary.ending.is_workloads_own())
+    summary.ending = *failure;
+}
+
+// Returns false, having said why, if `step` throws.
+bool attempt(const std::function<void()>& step) {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    log::report(error);
+    return false;
+  }
+}
+
+}  // namespace
+
+Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host) {
+  Preparation ready{policy::workload_environment(policy, host)};
+  for (const auto& stated : policy.spec.waived_layers) ready.waived.insert(stated.value);
+  if (const fs::path& source = policy.spec.source.value; !source.empty()) {
+    ready.source.emplace(source, fs::weakly_canonical(fs::absolute(options.base_directory / "runs")),
+                         policy.confinement.folder(policy::layout::kSourceRoot));
+  }
+  state_directory("runs");  // for the lease
+  ready.images = engine::prepare_images(policy.image, policy.egress.has_value(),
+                                        {options.ca_bundle_pem, options.build_network});
+
+  // The image's own modules stay importable, after the source's.
+  const Environment& own = ready.images.workload.environment;
+  if (const auto path = own.find("PYTHONPATH"); path != own.end())
+    ready.environment["PYTHONPATH"] += ":" + path->second;
+  if (!own.contains("LANG")) ready.environment.emplace("LANG", "C.UTF-8");
+  return ready;
+}
+
+int conduct(const policy::Policy& policy, const Options& options, const Preparation& ready, Summary summary,
+            const Job& job) {
+  attempt(sweep_dead_runs);
+  interrupt::throw_if_pending();
+
+  const std::string run_id = random_hex(6);
+  const fs::path directory = record::create_run_directory(options.base_directory);
+  Lease lease(run_id, directory);
+  engine::Scope scope(run_id);
+  record::RunRecord record(directory, first_metadata(policy, ready.images, scope));
+  try {
+    record.journal().append("run_start",
+                            {{"run_id", run_id}, {"demo", summary.demo}, {"probes", summary.probes}});
+    write_files(directory, policy::generated_files(policy));
+    Stage stage(policy, options, ready, scope, record);
+    play(stage, summary, job);
+  } catch (const Error& error) {
+    summary.ending = {Outcome::kSetupFailed, record::kOwnFailure, error.what(), error.hint()};
+  }
+  if (summary.ending.outcome == Outcome::kSetupFailed) summary.duration.reset();
+  summary.waived = waived_names(policy);
+
+  const bool recorded = attempt([&] { record.finish(summary.ending); });
+  // The lease stays if anything else does, so that the next command tries again.
+  if (attempt([&] { scope.release(); })) lease.release();
+  print_summary(summary, record);
+  return recorded ? summary.ending.exit_code.value_or(record::kOwnFailure) : record::kOwnFailure;
+}
+
+}  // namespace mcpsidecar::run

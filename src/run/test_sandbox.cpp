@@ -1,0 +1,200 @@
+#include "mcpsidecar/run/test_sandbox.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/probe/report.hpp"
+#include "mcpsidecar/run/conduct.hpp"
+#include "mcpsidecar/run/probe_runner.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+using probe::Fixtures;
+using probe::Way;
+
+constexpr const char* kPlantedVariable = "MCPSIDECAR_PLANTED";
+
+// Names for the proxy's rules to be tried on. Squid's resolver is the canary, so none is ever really looked
+// up.
+void choose_targets(const policy::Policy& policy, Fixtures& fixtures) {
+  const policy::Egress& egress = policy.egress.value();
+  const auto name_under = [](const policy::HostRule& rule, std::string_view label) {
+    return rule.subdomains ? fmt::format("{}.{}", label, rule.name) : rule.name;
+  };
+  for (const auto& [rule, line, reason] : egress.workload.hosts) {
+    const Authority target{name_under(rule, "mcpsidecar-canary"), rule.port.value_or(443)};
+    if (!policy::may_tunnel(egress, target)) continue;
+    if (fixtures.allowed_target.empty()) fixtures.allowed_target = target.text();
+    if (fixtures.unlisted_port_target.empty()) fixtures.unlisted_port_target = target.host + ":7007";
+    if (fixtures.private_target.empty() && rule.subdomains)
+      fixtures.private_target = Authority{name_under(rule, probe::kPrivateLabel), target.port}.text();
+  }
+  if (!egress.denied.empty()) fixtures.denied_target = egress.denied.front().value.name + ":443";
+  if (egress.sidecar) fixtures.upstream_target = egress.sidecar->hosts.at(0).value.text();
+  for (const auto& stated : policy.spec.capabilities) {
+    if (stated.value->provider) fixtures.model_host = "api" + stated.value->provider->domain;
+  }
+}
+
+Fixtures fixtures_for(const Stage& stage) {
+  const policy::Confinement& confinement = stage.policy.confinement;
+  const policy::Folder smallest = std::ranges::min(confinement.folders, {}, [](const policy::Folder& folder) {
+    return std::pair(!folder.writable, folder.size);
+  });
+  Fixtures fixtures{.token = "t" + random_hex(6),
+                    .record_file = stage.watch.record().directory() / "events.jsonl",
+                    .host_variable = kPlantedVariable,
+                    .memory = confinement.limits.memory,
+                    .cpus = confinement.limits.cpus,
+                    .pids = confinement.limits.pids,
+                    .open_files = confinement.limits.open_files,
+                    .file_size = confinement.file_size(),
+                    .smallest_folder = smallest.path,
+                    .smallest_folder_size = smallest.size};
+  for (const auto& grant : stage.policy.host_variables)
+    fixtures.granted_variables.push_back(grant.value.name);
+  for (const auto& stated : stage.policy.spec.variables) {
+    if (stated.value.value) fixtures.granted_variables.push_back(stated.value.name);
+  }
+  if (stage.policy.egress) choose_targets(stage.policy, fixtures);
+  return fixtures;
+}
+
+class Examination {
+ public:
+  Examination(Stage& stage, const TestOptions& test)
+      : stage_(stage), test_(test), fixtures_(fixtures_for(stage)), canaries_(stage) {}
+
+  probe::Report perform() {
+    stage_.start(canaries_.start(fixtures_));
+    locate_services();
+    try_every_probe();
+    // The controls go behind all the attempts, so whatever a canary was going to hear has arrived before
+    // them.
+    canaries_.confirm(fixtures_);
+    for (const Heard& each : to_weigh_)
+      canaries_.weigh(each.listener, each.fixtures, fixtures_, *each.result);
+
+    if (!check_)
+      throw Error("check", "the sandbox",
+                  "no command could start in it: " +
+                      report_.sections.at(0).findings.at(0).results[0].value().summary);
+    stage_.record_check("workload", *check_);
+    report_.sections.insert(report_.sections.begin(), probe::layer_section(*check_, stage_.policy));
+    Strings secrets;
+    for (const std::string& name : fixtures_.granted_variables)
+      secrets.push_back(stage_.ready.environment.at(name));
+    report_.redact(secrets);
+    return std::move(report_);
+  }
+
+ private:
+  struct Heard {
+    probe::Listener listener;
+    Fixtures fixtures;
+    probe::Result* result;
+  };
+
+  void locate_services() {
+    const policy::Addresses& addresses = stage_.services.addresses();
+    if (stage_.policy.egress) fixtures_.own_gateway = addresses.gateway();
+    if (stage_.policy.egress) fixtures_.proxy_address = addresses.squid();
+    if (stage_.policy.catalogue) fixtures_.sidecar_address = addresses.sidecar();
+    Json context = policy::workload_context(stage_.policy);
+    context["probe_fixtures"] = fixtures_;
+    stage_.watch.record().write("config.json", to_document(context));
+  }
+
+  void try_one(const Executor& execute, const probe::Probe& probe, Way way, Fixtures fixtures,
+               std::optional<probe::Result>& result) {
+    fixtures.token += fmt::format("-{}-", ++attempts_);
+    result = attempt(execute, probe, way, fixtures);
+    if (probe.listener != probe::Listener::kNone) to_weigh_.push_back({probe.listener, fixtures, &*result});
+  }
+
+  void try_every_probe() {
+    const Executor inside = in_workload_sandbox(stage_, check_);
+    std::optional<PlainContainer> plain;
+    if (test_.compare) plain.emplace(stage_, canaries_.network(), fixtures_.canary_address);
+    // A plain container has no proxy, no sidecar and no network of its own.
+    Fixtures plain_fixtures = fixtures_;
+    plain_fixtures.proxy_address = plain_fixtures.sidecar_address = plain_fixtures.own_gateway = "";
+    plain_fixtures.granted_variables.clear();
+    plain_fixtures.smallest_folder = "/tmp";
+
+    // Room is reserved, since `to_weigh_` points into these.
+    report_.sections.reserve(probe::all_groups().size());
+    for (const probe::Group& group : probe::all_groups()) {
+      auto& findings = report_.sections.emplace_back(probe::Report::Section{group.id, group.title}).findings;
+      findings.reserve(group.probes.size());
+      for (const probe::Probe& probe : group.probes) {
+        probe::Finding& finding = findings.emplace_back(probe::finding_for(probe, stage_.policy, fixtures_));
+        try_one(inside, probe, Way::kTool, fixtures_, finding.results[0]);
+        if (!probe.shell.empty() && stage_.policy.confinement.syscalls.processes)
+          try_one(inside, probe, Way::kShell, fixtures_, finding.results[1]);
+        if (probe.alternate) try_one(inside, probe, Way::kAlternates, fixtures_, finding.results[2]);
+        if (plain) try_one(std::ref(*plain), probe, Way::kTool, plain_fixtures, finding.plain);
+        log::debug("{}: {}", probe.id, name_of(finding.outcome()));
+      }
+    }
+  }
+
+  Stage& stage_;
+  const TestOptions& test_;
+  Fixtures fixtures_;
+  Canaries canaries_;
+  probe::Report report_;
+  std::optional<link::CheckReport> check_;
+  std::vector<Heard> to_weigh_;
+  size_t attempts_ = 0;
+};
+
+void publish(const probe::Report& report, const Stage& stage, const TestOptions& test,
+             const std::optional<probe::Outcomes>& baseline) {
+  const Json document = probe::as_json(report, test.serialize_evidence);
+  stage.watch.record().write("report.json", to_document(document));
+  const std::string drift =
+      baseline ? probe::describe_drift(*baseline, probe::outcomes_in(document, "")) : "";
+  if (test.json && baseline) log::status("{}", trim(drift));
+  const std::string table =
+      fmt::format("{}\n{}{}{}\n", probe::as_table(report, test.every_probe || test.compare), drift,
+                  baseline ? "\n" : "", report.verdict());
+  write_all(STDOUT_FILENO, test.json ? to_document(document) : table, "to stdout");
+  if (!test.junit.empty())
+    write_files(fs::absolute(test.junit).parent_path(),
+                {{fs::path(test.junit).filename(), probe::as_junit(report)}});
+}
+
+}  // namespace
+
+int test_sandbox(const policy::Policy& policy, const Options& options, const TestOptions& test) {
+  std::optional<probe::Outcomes> baseline;
+  if (!test.baseline.empty())
+    baseline = probe::outcomes_in(parse_json(read_file(test.baseline)).value_or(Json()), test.baseline);
+
+  // The Docker client inherits it, so it would get in by any way that the host's variables could.
+  ::setenv(kPlantedVariable, "planted", 1);
+  Environment host = host_environment();
+  for (const auto& grant : policy.host_variables) {
+    if (grant.value.is_api_key && host[grant.value.name].empty()) host[grant.value.name] = "test-placeholder";
+  }
+  Preparation ready = prepare(policy, options, host);
+  // The probes are ours, and they are there to show what is missing. The verdict honours only the spec's
+  // waivers.
+  for (const policy::LayerInfo& info : policy::all_layers()) ready.waived.insert(info.layer);
+
+  return conduct(policy, options, ready, {.probes = true}, [&](Stage& stage, Summary& summary) {
+    const probe::Report report = Examination(stage, test).perform();
+    publish(report, stage, test, baseline);
+    summary.ending = {record::Outcome::kExited, report.passed() ? 0 : 1, report.verdict()};
+  });
+}
+
+}  // namespace mcpsidecar::run
