@@ -132,6 +132,13 @@ Packages packages_of(const Spec& spec) {
     std::ranges::copy(stated.value->apt, std::back_inserter(implied.apt));
     std::ranges::copy(stated.value->pip, std::back_inserter(implied.pip));
   }
+  for (const auto& stated : spec.capabilities) {
+    if (!stated.value->pins_win) continue;
+    for (const std::string& pin : stated.value->pip) {
+      std::ranges::replace_if(
+          implied.pip, [&](const auto& other) { return package_name(other) == package_name(pin); }, pin);
+    }
+  }
   std::set<std::string> required;
   for (const std::string_view line : split(spec.image.requirements.value, '\n'))
     required.insert(package_name(line));
@@ -160,6 +167,10 @@ ImageRecipe workload_recipe(const Spec& spec) {
   file.install("pip", packages.pip);
   file.install("npm", packages.npm);
   if (!packages.npm.empty()) file.line("ENV NODE_PATH=/usr/local/lib/node_modules");
+  for (const auto& stated : spec.capabilities) {
+    const Strings& setup = stated.value->setup;
+    if (!setup.empty()) file.script(setup.front(), {setup.begin() + 1, setup.end()});
+  }
 
   // With nothing to install or remove, no step runs, so the base needs no shell.
   if (default_base || remove_tools || !packages.apt.empty() || !packages.pip.empty() ||

@@ -12,7 +12,14 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from harness import FIXTURES, TEST_LABEL, docker, inspect, json_lines, wait_for
 
-NAMES = ["api.openai.com", "learn.microsoft.com", "www.microsoft.com", "www.example.com", "unlisted.test"]
+NAMES = [
+    "api.openai.com",
+    "api.anthropic.com",
+    "learn.microsoft.com",
+    "www.microsoft.com",
+    "www.example.com",
+    "unlisted.test",
+]
 
 
 def write_certificates(folder, names):

@@ -21,7 +21,11 @@ struct Capability {
   bool needs_network = false;
   std::optional<ModelProvider> provider;
   Strings pip;
+  // Where another capability pins one of the same packages, this one's version is installed.
+  bool pins_win = false;
   Strings apt;
+  // A script of src/policy/assets and its arguments. The image's build runs it after the installers.
+  Strings setup;
   Environment environment;
   SyscallGrants syscalls;
   // Raises default limits. The spec's own [limits] come after.
