@@ -40,7 +40,10 @@ constexpr std::array<Removal, 14> kRemovals{{
 
 std::string package_name(std::string_view requirement) {
   requirement = trim(requirement);
-  return lower(requirement.substr(0, requirement.find_first_of("[<>=!~ :;@/")));
+  std::string name = lower(requirement.substr(0, requirement.find_first_of("[<>=!~ :;@/")));
+  // To pip, these three are the same character.
+  std::ranges::replace_if(name, [](char c) { return c == '_' || c == '.'; }, '-');
+  return name;
 }
 
 Strings names_to_remove(const Spec& spec) {

@@ -105,6 +105,9 @@ TEST(Image, KeepsTheToolsThatTheSpecAsksFor) {
 TEST(Image, TheSpecsVersionOfAPackageReplacesACapabilitys) {
   EXPECT_THAT(packages_of(parse_spec(kDomains + R"(image.pip = ["mcp<2"])", "s.toml")).pip,
               ElementsAre("mcp<2"));
+  const char* const spelled_otherwise =
+      "capabilities = [\"network\", \"openai_agents\"]\nimage.pip = [\"OpenAI_Agents==0.20.0\"]";
+  EXPECT_THAT(packages_of(parse_spec(spelled_otherwise, "s.toml")).pip, ElementsAre("OpenAI_Agents==0.20.0"));
 }
 
 TEST(Policy, ExplainsEveryCapability) {
