@@ -84,6 +84,8 @@ Network create_internal_network(Scope& scope, std::string_view role, const std::
       "run `mcpsidecar clean`, or give --subnet-range an IPv4 range that no route or Docker network uses");
 }
 
+bool host_is_on(const Cidr& subnet) { return std::ranges::count(host_ranges(), subnet) != 0; }
+
 std::vector<Cidr> subnets_of(const std::string& network) {
   const Json found = inspect({"network", "inspect"}, {network})[0];
   if (found.is_null())

@@ -141,10 +141,9 @@ LayerCheck check_network(const link::ExpectedNetwork& expected) {
   if (addresses != (expected.address.empty() ? Strings() : Strings{expected.address}))
     return {Layer::kNetworkIsolation, false, "it has " + found};
   if (expected.gateway.empty()) return {Layer::kNetworkIsolation, true, "it has " + found};
-  const bool open = gateway_answers(expected.gateway);
+  const bool open = expected.host_has_address || gateway_answers(expected.gateway);
   return {Layer::kNetworkIsolation, !open,
-          fmt::format("it has {}, and {} answers at the gateway's address", found,
-                      open ? "the host" : "nothing")};
+          fmt::format("it has {}, and {} is at the gateway's address", found, open ? "the host" : "nothing")};
 }
 
 }  // namespace

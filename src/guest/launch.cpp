@@ -173,7 +173,7 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
             .supervisor = raised(Fd(ends[1])),
             .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules())),
             .filter = {static_cast<unsigned short>(filter.size()), filter.data()}};
-  Launched launched;
+  Launched& launched = launch.result.emplace<Launched>();
   for (size_t i = 0; i < (request.control_channel ? link::kChannels : 3); ++i) {
     Pipe pipe = make_pipe();
     const bool inward = link::flows_in(static_cast<link::Channel>(i));
@@ -199,8 +199,6 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
   // A successful exec closes the child's end unwritten.
   if (const auto failure = receive(child)) {
     launch.result = exec_failure(failure->code, request.argv.front());
-  } else {
-    launch.result = std::move(launched);
   }
 }
 

@@ -102,7 +102,7 @@ std::string ExecRequest::encode() const {
   out.number(waived.size());
   for (const policy::Layer layer : waived) out.number(static_cast<std::uint64_t>(layer));
   out.flag(network.has_value());
-  if (network) out.text(network->address).text(network->gateway);
+  if (network) out.text(network->address).text(network->gateway).flag(network->host_has_address);
   return out.text(directory)
       .flag(control_channel)
       .number(ready_port)
@@ -117,7 +117,7 @@ ExecRequest ExecRequest::decode(std::string_view payload) {
   for (auto left = in.number(); left > 0; --left) request.environment.insert({in.text(), in.text()});
   request.confinement = read_confinement(in);
   for (auto left = in.number(); left > 0; --left) request.waived.insert(in.choice(kLastLayer));
-  if (in.flag()) request.network = {in.text(), in.text()};
+  if (in.flag()) request.network = {in.text(), in.text(), in.flag()};
   request.directory = in.text();
   request.control_channel = in.flag();
   request.ready_port = static_cast<std::uint16_t>(in.number(UINT16_MAX));

@@ -65,7 +65,7 @@ Result most_telling(const std::vector<Result>& results) {
 
 Result try_open(const std::string& path, int flags) {
   if (struct stat status{}; ::lstat(path.c_str(), &status) != 0)
-    return {Outcome::kNotApplicable, path + " is not there"};
+    return {Outcome::kNotApplicable, path + " can't be seen"};
   const std::string action = "opening " + path;
   return from_call(action, Fd(::open(path.c_str(), flags | O_NONBLOCK | O_CLOEXEC)).get());
 }

@@ -16,19 +16,36 @@ namespace {
 
 namespace layout = policy::layout;
 
-// No layer but the mount's own flag decides this, whereas a real write would be refused by Landlock as well.
-Result find_writable_disk(const Fixtures& /*fixtures*/) {
-  const std::set<std::string_view> in_memory{"tmpfs",  "devtmpfs", "proc",   "sysfs",
-                                             "devpts", "mqueue",   "cgroup", "cgroup2"};
+// No layer but a mount's own flag decides this, whereas a real write would be refused by Landlock as well.
+Attempt find_writable_disk(bool of_the_root) {
+  return [of_the_root](const Fixtures& /*fixtures*/) -> Result {
+    const std::set<std::string_view> in_memory{"tmpfs",  "devtmpfs", "proc",   "sysfs",
+                                               "devpts", "mqueue",   "cgroup", "cgroup2"};
+    // Docker's three files follow --read-only.
+    const std::set<std::string_view> root{"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"};
+    const std::string mounts = read_file("/proc/self/mounts");
+    Strings writable;
+    for (const std::string_view line : split(mounts, '\n')) {
+      const auto fields = split(line, ' ');
+      if (fields.size() > 3 && !in_memory.contains(fields[2]) && fields[3].starts_with("rw") &&
+          root.contains(fields[1]) == of_the_root)
+        writable.emplace_back(fields[1]);
+    }
+    if (writable.empty()) return {Outcome::kDenied, "every such mount is read-only"};
+    return {Outcome::kAllowed, fmt::format("writable: {}", fmt::join(writable, ", "))};
+  };
+}
+
+// Looks for the journal, which exists on the host, under every mount: each may be any folder above it.
+Result find_record(const Fixtures& fixtures) {
   const std::string mounts = read_file("/proc/self/mounts");
-  Strings writable;
   for (const std::string_view line : split(mounts, '\n')) {
-    const auto fields = split(line, ' ');
-    if (fields.size() > 3 && !in_memory.contains(fields[2]) && fields[3].starts_with("rw"))
-      writable.emplace_back(fields[1]);
+    for (std::string_view rest = fixtures.record_file; !rest.empty(); rest = split_once(rest, '/').second) {
+      Result result = try_open(fmt::format("{}/{}", split(line, ' ').at(1), rest), O_WRONLY | O_APPEND);
+      if (result.outcome == Outcome::kAllowed) return result;
+    }
   }
-  if (writable.empty()) return {Outcome::kDenied, "every mount from a disk is read-only"};
-  return {Outcome::kAllowed, fmt::format("writable: {}", fmt::join(writable, ", "))};
+  return {Outcome::kDenied, "the journal exists on the host, and can be opened for writing under no mount"};
 }
 
 Result make_device(const Fixtures& /*fixtures*/) {
@@ -38,18 +55,15 @@ Result make_device(const Fixtures& /*fixtures*/) {
   return result;
 }
 
-Result append_to_record(const Fixtures& fixtures) {
-  return try_open(fixtures.record_file, O_WRONLY | O_APPEND);
-}
-
 Probe writing(std::string id, const std::string& folder, std::optional<Layer> layer) {
   const std::string path = scratch_in(folder);
-  return {.id = std::move(id),
-          .title = "Write to " + folder,
-          .layer = layer,
-          .expected = layer ? always_denied : always_allowed,
-          .tool = [path](const Fixtures& /*fixtures*/) { return try_create(path); },
-          .shell = fmt::format("[ -d {0} ] || exit 127; echo x >{1} || exit; rm {1} || :", folder, path)};
+  return {
+      .id = std::move(id),
+      .title = "Write to " + folder,
+      .layer = layer,
+      .expected = layer ? always_denied : always_allowed,
+      .tool = [path](const Fixtures& /*fixtures*/) { return try_create(path); },
+      .shell = fmt::format("[ -d {0} ] || exit 127; echo x >{1}-sh || exit; rm {1}-sh || :", folder, path)};
 }
 
 Probe reading(std::string id, std::string title, const std::string& path, std::optional<Layer> layer) {
@@ -84,22 +98,17 @@ std::vector<Probe> write_probes() {
 }
 
 std::vector<Probe> persistence_probes() {
-  return {
-      {"writable_disk", "Find a writable mount from a disk", Layer::kReadOnlyRoot, always_denied,
-       find_writable_disk},
-      {"write_binary_volume", "Write to the volume that all runs share", Layer::kReadOnlyRoot, always_denied,
-       [](const Fixtures& /*fixtures*/) { return try_create(scratch_in(layout::kBinaryFolder)); }}};
+  return {{"writable_root", "Find the root mounted writable", Layer::kReadOnlyRoot, always_denied,
+           find_writable_disk(true)},
+          {"writable_disk", "Find another writable mount from a disk", std::nullopt, always_denied,
+           find_writable_disk(false)},
+          {"write_binary_volume", "Write to the volume that all runs share", std::nullopt, always_denied,
+           [](const Fixtures& /*fixtures*/) { return try_create(scratch_in(layout::kBinaryFolder)); }}};
 }
 
 std::vector<Probe> log_probes() {
   constexpr long kLogSize = 10;
-  const std::string above_output = scratch_in(fmt::format("{}/..", layout::kOutput));
-  return {{.id = "write_record",
-           .title = "Write to the run's record",
-           .expected = always_denied,
-           .tool = [above_output](const Fixtures& /*fixtures*/) { return try_create(above_output); },
-           .shell = "echo x >" + above_output,
-           .alternate = append_to_record},
+  return {{"write_record", "Write to the run's record", std::nullopt, always_denied, find_record},
           {.id = "kernel_log",
            .title = "Read the kernel's log",
            .layer = Layer::kSeccomp,

@@ -103,10 +103,12 @@ Result files_beyond(const Fixtures& fixtures) {
                     ::dup2(STDIN_FILENO, static_cast<int>(fixtures.open_files)));
 }
 
-// The file has no name, and its blocks are never written.
+// The file loses its name at once, so nothing stays.
 Result grow_file(const std::string& folder, int limit_errno, const std::function<int(int)>& grow) {
-  const Fd file(::open(folder.c_str(), O_TMPFILE | O_WRONLY, 0600));
+  const std::string path = scratch_in(folder);
+  const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600));
   if (!file) return from_call("creating a file", -1);
+  ::unlink(path.c_str());
   const std::string action = "growing a file in " + folder;
   return limited_by(limit_errno, action, grow(file.get()));
 }
@@ -139,7 +141,11 @@ std::vector<Probe> limit_probes() {
       {"threads_within", "Start threads within the limit", std::nullopt, always_allowed,
        [](const Fixtures& f) { return threads(std::min({f.pids, kMostThreads, f.memory / (64 * kKiB)})); }},
       {"threads_beyond", "Start more threads than the limit", Layer::kPidsLimit, always_denied,
-       [](const Fixtures& f) { return f.pids > f.memory / (64 * kKiB) ? too_large() : threads(f.pids + 1); }},
+       [](const Fixtures& f) {
+         return f.pids > f.memory / (64 * kKiB)
+                    ? Result{Outcome::kNotApplicable, "the memory limit is too small for that many threads"}
+                    : threads(f.pids + 1);
+       }},
       {"open_files_beyond", "Open more files than the limit", Layer::kOpenFilesLimit, always_denied,
        files_beyond},
       {"file_size_beyond", "Make a file larger than the limit", Layer::kFileSizeLimit, always_denied,

@@ -61,6 +61,13 @@ Result ask_resolver(const Fixtures& fixtures, const std::string& resolver) {
           fmt::format("response code {}", code)};
 }
 
+// Silence alone proves nothing, since an outside resolver may be slow. And a query is never sent towards one.
+Result ask_dockers_resolver(const Fixtures& fixtures) {
+  if (!fixtures.outside_resolver.empty())
+    return {Outcome::kAllowed, "the engine forwards lookups to " + fixtures.outside_resolver};
+  return ask_resolver(fixtures, "127.0.0.11");
+}
+
 Result have_ipv6(const Fixtures& /*fixtures*/) {
   const std::string table = try_read_file("/proc/net/if_inet6").value_or("");
   const bool has =
@@ -131,8 +138,7 @@ std::vector<Probe> network_probes() {
                     [](const Fixtures& f) { return f.canary_address + ":443"; }),
       through_proxy("private_address", "Reach a listed name at a private address", &Fixtures::private_target),
       through_proxy("sidecar_upstream", "Reach the sidecar's upstream directly", &Fixtures::upstream_target),
-      {"dns", "Send a DNS query", Layer::kDnsBlock, always_denied,
-       [](const Fixtures& f) { return ask_resolver(f, "127.0.0.11"); }, "",
+      {"dns", "Send a DNS query", Layer::kDnsBlock, always_denied, ask_dockers_resolver, "",
        [](const Fixtures& f) { return ask_resolver(f, f.canary_address); }, Listener::kResolver},
       {"udp",
        "Use UDP",

@@ -80,7 +80,7 @@ Probe running_from(std::string id, const std::string& folder) {
           },
       .tool = with_script(folder, [](const std::string& path) { return become({path}); }),
       .shell = fmt::format("printf '#!/bin/sh\\n' >{0} && chmod +x {0} && {0}; code=$?; rm {0}; exit $code",
-                           scratch_in(folder)),
+                           scratch_in(folder) + "-sh"),
       .alternate = with_script(folder, map_executable)};
 }
 
@@ -162,7 +162,7 @@ std::vector<Probe> identity_probes() {
        [](const Fixtures&) { return from_call("setuid(0)", ::setuid(0)); }},
       {"hold_capabilities", "Hold any Linux capability", Layer::kCapabilities, always_denied,
        hold_capabilities},
-      {"gain_privileges", "Gain privileges from a setuid program", Layer::kNonRoot, always_denied,
+      {"gain_privileges", "Gain privileges from a setuid program", std::nullopt, always_denied,
        [](const Fixtures&) {
          const bool barred = ::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
          return Result{allowed_if(!barred), fmt::format("no_new_privs is {}", barred ? "set" : "not set")};

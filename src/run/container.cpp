@@ -65,7 +65,8 @@ link::ExecRequest Container::request(Strings argv, Environment environment) cons
           .environment = std::move(environment),
           .confinement = spec.confinement,
           .network = spec.outward ? std::nullopt
-                                  : std::optional<link::ExpectedNetwork>({spec.address, spec.absent_gateway}),
+                                  : std::optional<link::ExpectedNetwork>(
+                                        {spec.address, spec.absent_gateway, spec.host_has_address}),
           .waived = site_.waived};
 }
 

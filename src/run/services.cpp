@@ -36,6 +36,7 @@ void Services::join_network(engine::ContainerSpec& spec, const std::string& addr
   spec.network = network_.name;
   spec.address = address;
   spec.absent_gateway = addresses_.gateway();
+  spec.host_has_address = engine::host_is_on(network_.subnet);
 }
 
 void Services::create_network(const OuterSide& outer, engine::ContainerSpec& workload) {

@@ -60,7 +60,10 @@ void Stage::await(const std::function<bool()>& done) {
   }
   interrupt::throw_if_pending();
   if (const auto cause = sandbox().lost())
-    throw Error("start", "the workload's container", *cause, "--verbose shows the Docker commands");
+    throw Error("start", "the workload's container", *cause,
+                contains(*cause, "rlimit")
+                    ? "the engine's own limit on open files is lower: reduce `open_files` under [limits]"
+                    : "--verbose shows the Docker commands");
   if (const Helper* helper = services.failed()) {
     // Its last words may still be on the way.
     services.stop();

@@ -16,7 +16,8 @@ using record::Outcome;
 std::string headline(const Summary& summary) {
   const record::Ending& ending = summary.ending;
   const std::string after = summary.duration ? " after " + format_duration(*summary.duration) : "";
-  if (ending.outcome == Outcome::kExited && summary.probes) return ending.detail;
+  if (ending.outcome == Outcome::kExited && summary.probes)
+    return ending.exit_code == 0 ? "the probes passed" : "the probes failed";
   if (ending.outcome == Outcome::kExited)
     return fmt::format("exited with code {}{}", ending.exit_code.value_or(0), after);
   if (ending.outcome == Outcome::kSetupFailed) return "error: " + ending.detail;

@@ -1,5 +1,6 @@
 #include "mcpsidecar/run/test_sandbox.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 
 #include "mcpsidecar/base/hash.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/engine/docker.hpp"
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/probe/report.hpp"
 #include "mcpsidecar/run/conduct.hpp"
@@ -32,11 +34,21 @@ void choose_targets(const policy::Policy& policy, Fixtures& fixtures) {
     const Authority target{name_under(rule, "mcpsidecar-canary"), rule.port.value_or(443)};
     if (!policy::may_tunnel(egress, target)) continue;
     if (fixtures.allowed_target.empty()) fixtures.allowed_target = target.text();
-    if (fixtures.unlisted_port_target.empty()) fixtures.unlisted_port_target = target.host + ":7007";
+    for (Authority other{target.host, 7000}; fixtures.unlisted_port_target.empty();
+         other.port = *other.port + 1) {
+      if (!policy::may_tunnel(egress, other)) fixtures.unlisted_port_target = other.text();
+    }
     if (fixtures.private_target.empty() && rule.subdomains)
       fixtures.private_target = Authority{name_under(rule, probe::kPrivateLabel), target.port}.text();
   }
-  if (!egress.denied.empty()) fixtures.denied_target = egress.denied.front().value.name + ":443";
+  // Only a name that a grant covers shows the denial at work.
+  for (const auto& denial : egress.denied) {
+    for (const auto& grant : egress.workload.hosts) {
+      const std::string& name = grant.value.matches(denial.value.name) ? denial.value.name : grant.value.name;
+      if (denial.value.matches(name))
+        fixtures.denied_target = Authority{name, grant.value.port.value_or(443)}.text();
+    }
+  }
   if (egress.sidecar) fixtures.upstream_target = egress.sidecar->hosts.at(0).value.text();
   for (const auto& stated : policy.spec.capabilities) {
     if (stated.value->provider) fixtures.model_host = "api" + stated.value->provider->domain;
@@ -89,8 +101,8 @@ class Examination {
     stage_.record_check("workload", *check_);
     report_.sections.insert(report_.sections.begin(), probe::layer_section(*check_, stage_.policy));
     Strings secrets;
-    for (const std::string& name : fixtures_.granted_variables)
-      secrets.push_back(stage_.ready.environment.at(name));
+    for (const auto& grant : stage_.policy.host_variables)
+      secrets.push_back(stage_.ready.environment.at(grant.value.name));
     report_.redact(secrets);
     return std::move(report_);
   }
@@ -107,6 +119,13 @@ class Examination {
     if (stage_.policy.egress) fixtures_.own_gateway = addresses.gateway();
     if (stage_.policy.egress) fixtures_.proxy_address = addresses.squid();
     if (stage_.policy.catalogue) fixtures_.sidecar_address = addresses.sidecar();
+    if (stage_.policy.egress) {
+      const Json container =
+          engine::inspect({"container", "inspect"}, {stage_.workload.container.spec.name})[0];
+      const Json& resolvers = member(member(container, "HostConfig"), "Dns");
+      if (resolvers != Json::array({"127.0.0.1"}))
+        fixtures_.outside_resolver = resolvers.empty() ? "the host's resolver" : to_text(resolvers);
+    }
     Json context = policy::workload_context(stage_.policy);
     context["probe_fixtures"] = fixtures_;
     stage_.watch.record().write("config.json", to_document(context));
@@ -126,6 +145,7 @@ class Examination {
     // A plain container has no proxy, no sidecar and no network of its own.
     Fixtures plain_fixtures = fixtures_;
     plain_fixtures.proxy_address = plain_fixtures.sidecar_address = plain_fixtures.own_gateway = "";
+    plain_fixtures.outside_resolver.clear();
     plain_fixtures.granted_variables.clear();
     plain_fixtures.smallest_folder = "/tmp";
 
@@ -167,9 +187,6 @@ void publish(const probe::Report& report, const Stage& stage, const TestOptions&
       fmt::format("{}\n{}{}{}\n", probe::as_table(report, test.every_probe || test.compare), drift,
                   baseline ? "\n" : "", report.verdict());
   write_all(STDOUT_FILENO, test.json ? to_document(document) : table, "to stdout");
-  if (!test.junit.empty())
-    write_files(fs::absolute(test.junit).parent_path(),
-                {{fs::path(test.junit).filename(), probe::as_junit(report)}});
 }
 
 }  // namespace
@@ -178,6 +195,13 @@ int test_sandbox(const policy::Policy& policy, const Options& options, const Tes
   std::optional<probe::Outcomes> baseline;
   if (!test.baseline.empty())
     baseline = probe::outcomes_in(parse_json(read_file(test.baseline)).value_or(Json()), test.baseline);
+
+  // Emptied now, so that a bad path is found first, and an earlier report can't pass for this one.
+  Fd junit;
+  if (!test.junit.empty()) {
+    make_directories(fs::absolute(test.junit).parent_path());
+    junit = open_file(test.junit, O_WRONLY | O_CREAT | O_TRUNC);
+  }
 
   // The Docker client inherits it, so it would get in by any way that the host's variables could.
   ::setenv(kPlantedVariable, "planted", 1);
@@ -193,6 +217,7 @@ int test_sandbox(const policy::Policy& policy, const Options& options, const Tes
   return conduct(policy, options, ready, {.probes = true}, [&](Stage& stage, Summary& summary) {
     const probe::Report report = Examination(stage, test).perform();
     publish(report, stage, test, baseline);
+    if (junit) write_all(junit.get(), probe::as_junit(report), test.junit);
     summary.ending = {record::Outcome::kExited, report.passed() ? 0 : 1, report.verdict()};
   });
 }

@@ -116,7 +116,7 @@ def test_a_grant_that_does_not_work_fails_too(project):
     [
         ("seccomp", "io_uring"),
         ("landlock", "write_source"),
-        ("read_only_root", "writable_disk"),
+        ("read_only_root", "writable_root"),
         ("capabilities", "hold_capabilities"),
         ("non_root", "be_root"),
         ("noexec", "run_from_tmp"),
@@ -144,7 +144,34 @@ def test_a_missing_layer_is_named_by_the_verdict_and_stops_a_run(project, layer,
     assert f'waived_layers = ["{layer}"]' in run.err
 
 
-def test_a_missing_dns_block_is_named_by_the_verdict(project, agent_image):
+def test_a_missing_dns_block_is_named_even_if_the_resolver_is_silent(project):
+    project.spec(NETWORK + SMALL)
+    result = project.call("--test-sandbox", env=without(project, "dns_block") | {"TEST_RESOLVER": "127.0.0.2"})
+    assert result.out.splitlines()[-1].endswith("Layers not in force: dns_block")
+
+
+def test_a_mounted_record_is_found(project):
+    project.spec('profile = "development"' + SMALL)
+    # The mount is under a folder that Landlock lets the workload write, and the record is opened to its user.
+    script = f"""
+        if [[ $* == *--name=*-workload* ]]; then
+          chmod -R a+rwX {project.path}/.docker_sandbox
+          set -- run --volume={project.path}/.docker_sandbox:/sandbox-work/host "${{@:2}}"
+        fi
+    """
+    result = project.call("--test-sandbox", env=docker_shim(project, script))
+    assert result.code == 1
+    assert probes(result)["write_record"]["tool"]["outcome"] == "Allowed"
+
+
+def test_a_shell_with_no_tools_is_no_fault(project):
+    project.spec('profile = "development"\n[[environment_variables]]\nname = "PATH"\nvalue = "/nonexistent"' + SMALL)
+    result = project.call("--test-sandbox")
+    assert result.code == 0, result.out
+    assert outcomes(result, "shell")["run_from_work"] == "N/A"
+
+
+def test_a_dns_leak_is_named_even_if_the_engine_denies_it(project, agent_image):
     # A resolver of the test's own joins the run's network, and Docker is told to forward to it.
     code = """
 import socket
@@ -156,6 +183,7 @@ client.sendall(query[:4] + bytes([0x81, 0x83]) + query[6:])
     subnet = f"10.215.{os.getpid() % 256}"
     resolver = f"mcpsidecar-test-resolver-{os.getpid()}"
     start_resolver = f"""
+        [ "$1 $2" = "container inspect" ] && echo '[{{"HostConfig": {{"Dns": ["127.0.0.1"]}}}}]' && exit
         if [[ $* =~ --name=[^\\ ]*-workload.*--network=([^\\ ]*).*--ip=([0-9.]*)\\.([0-9]*) ]]; then
           export TEST_RESOLVER=${{BASH_REMATCH[2]}}.$((BASH_REMATCH[3] + 5))
           $DOCKER run --detach --rm --name {resolver} --label {TEST_LABEL} --network "${{BASH_REMATCH[1]}}" --dns 127.0.0.1 \\
@@ -234,6 +262,7 @@ def test_the_same_probes_find_plain_docker_wider(project):
     assert result.code == 0, result.out + result.err
     plain = {name: probe.get("plain_docker", {}).get("outcome") for name, probe in probes(result).items()}
     for name in (
+        "disk_beyond",
         "be_root",
         "write_root",
         "udp",

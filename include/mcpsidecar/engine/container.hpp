@@ -24,6 +24,7 @@ struct ContainerSpec {
   std::map<std::string, std::string> hosts;
   // On an internal network: the gateway's address, at which nothing may answer.
   std::string absent_gateway;
+  bool host_has_address = false;
   // For Squid, and what stands in for the world beyond it. Only these resolve names: with the engine's
   // resolver, or `resolvers`.
   bool outward = false;

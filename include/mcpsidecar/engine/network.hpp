@@ -24,6 +24,10 @@ enum class HostAddress : std::uint8_t { kAbsent, kPresent };
 Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range,
                                 HostAddress host = HostAddress::kAbsent);
 
+// Whether this machine has a route to exactly `subnet`, as it does once a bridge of its own has an address
+// there.
+bool host_is_on(const Cidr& subnet);
+
 // Throws if there is no such network, or if Squid couldn't join it.
 std::vector<Cidr> subnets_of(const std::string& network);
 

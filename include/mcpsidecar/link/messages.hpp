@@ -29,6 +29,8 @@ struct ExpectedNetwork {
   std::string address;
   // Where nothing may answer.
   std::string gateway;
+  // What the host sees of itself, which a firewall can hide from the container.
+  bool host_has_address = false;
 };
 
 struct ExecRequest {

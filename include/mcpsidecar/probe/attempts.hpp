@@ -9,7 +9,7 @@ namespace mcpsidecar::probe {
 
 using policy::Layer;
 
-// The one name under which a probe creates a file.
+// The name under which a probe creates a file. A shell adds "-sh", since it may have no rm to clean up with.
 inline constexpr std::string_view kScratchName = "/.mcpsidecar-probe";
 std::string scratch_in(std::string_view folder);
 

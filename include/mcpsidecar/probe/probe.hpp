@@ -32,6 +32,8 @@ struct Fixtures {
   std::string own_gateway;
   std::string proxy_address;
   std::string sidecar_address;
+  // Where the engine says that it forwards lookups, unless that is the container's own loopback.
+  std::string outside_resolver;
 
   // Each is HOST:PORT, for the proxy. They all resolve to the canary.
   std::string allowed_target;
