@@ -21,8 +21,8 @@ struct Preparation {
 // The containers of one run, from their start to their end.
 class Stage {
  public:
-  Stage(const policy::Policy& policy, const Options& options, const Preparation& ready, engine::Scope& scope,
-        record::RunRecord& record);
+  Stage(const policy::Policy& run_policy, const Options& run_options, const Preparation& prepared,
+        engine::Scope& scope, record::RunRecord& record);
 
   // Returns once every helper serves, and the workload's sandbox has its files.
   void start(const OuterSide& outer);
