@@ -20,7 +20,7 @@ include(cmake/Folder.cmake)
 
 # Bottom row first. A folder may include only the folders that it names here, and theirs.
 mcpsidecar_folder(base LIBRARIES httplib Boost::filesystem OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
-mcpsidecar_folder(policy USES base LIBRARIES ${SECCOMP_LIBRARY})
+mcpsidecar_folder(policy USES base LIBRARIES ${SECCOMP_LIBRARY} ${PCRE2_LIBRARY})
 mcpsidecar_folder(link USES policy)
 mcpsidecar_folder(engine USES policy)
 mcpsidecar_folder(record USES link)

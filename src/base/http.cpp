@@ -4,16 +4,19 @@
 #define CPPHTTPLIB_LISTEN_BACKLOG 512
 #define CPPHTTPLIB_EXPECT_100_THRESHOLD 0
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 100000
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <httplib.h>
 
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <stop_token>
 #include <thread>
 #include <utility>
 
 #include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/fd.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::http {
@@ -78,6 +81,67 @@ std::unique_ptr<httplib::Server> make_server(const std::optional<TlsIdentity>& t
   return std::make_unique<httplib::SSLServer>(pem);
 }
 
+// A request, and the thread that answers it if the handler put that off.
+struct Pending {
+  Request request;
+  std::shared_ptr<Stream> stream;
+  std::jthread worker;
+
+  ~Pending() {
+    if (stream) stream->abandon();
+  }
+
+  Response await_head(const Response& deferred, const std::function<bool()>& client_has_gone) {
+    stream = std::make_shared<Stream>();
+    worker = std::jthread([this, later = deferred.later] {
+      try {
+        stream->finish(later(stream), false);
+      } catch (const std::exception&) {
+        stream->finish(plain_response(500, "the request failed"), true);
+      }
+    });
+    for (;;) {
+      if (auto head = stream->take_head()) return std::move(*head);
+      if (client_has_gone()) stream->abandon();
+    }
+  }
+
+  // The library looks at the client before each call.
+  [[nodiscard]] bool pass_piece(httplib::DataSink& sink) const {
+    const Stream::Piece piece = stream->take_piece();
+    if (!piece.bytes.empty() && !sink.write(piece.bytes.data(), piece.bytes.size())) return false;
+    if (piece.last && !piece.broken) sink.done();
+    return !piece.broken;
+  }
+};
+
+// The library would take a form or a multipart body apart, so it isn't shown the type.
+constexpr const char* kHiddenType = "content-type:";
+
+void answer(const Server::Handler& handler, const httplib::Request& in, httplib::Response& out) {
+  auto headers = checked(in.headers);
+  const auto pending = std::make_shared<Pending>();
+  if (headers) {
+    if (auto type = headers->extract(kHiddenType)) (*headers)["content-type"] = std::move(type.mapped());
+    for (const char* added : {"remote_addr", "remote_port", "local_addr", "local_port"})
+      headers->erase(added);
+    pending->request = {in.method, in.target, std::move(*headers),
+                        std::move(const_cast<std::string&>(in.body))};
+  }
+  Response response =
+      headers ? handler(pending->request) : plain_response(400, "a header has a control character");
+  if (response.later) response = pending->await_head(response, in.is_connection_closed);
+  out.status = response.status;
+  if (pending->stream && pending->stream->is_open()) {
+    const auto type = response.headers.extract("content-type");
+    out.set_chunked_content_provider(
+        type ? type.mapped() : "application/octet-stream",
+        [pending](size_t /*offset*/, httplib::DataSink& sink) { return pending->pass_piece(sink); });
+  }
+  for (const auto& [name, value] : response.headers) out.set_header(name, value);
+  out.body = std::move(response.body);
+}
+
 void route_everything(httplib::Server& server, Server::Handler handler) {
   // The library matches plain routes as regular expressions, which a long path can make overflow the stack.
   // So every request is renamed to fit one parameter route, and the handler reads the target as it was sent.
@@ -85,15 +149,14 @@ void route_everything(httplib::Server& server, Server::Handler handler) {
     auto& editable = const_cast<httplib::Request&>(request);
     editable.path = "/all";
     editable.ranges.clear();
+    while (auto type = editable.headers.extract("Content-Type")) {
+      type.key() = kHiddenType;
+      editable.headers.insert(std::move(type));
+    }
     return httplib::Server::HandlerResponse::Unhandled;
   });
   const httplib::Server::Handler serve = [handler = std::move(handler)](const auto& in, auto& out) {
-    const auto headers = checked(in.headers);
-    Response response = headers ? handler({in.method, in.target, *headers, in.body})
-                                : plain_response(400, "a header has a control character");
-    out.status = response.status;
-    for (const auto& [name, value] : response.headers) out.set_header(name, value);
-    out.body = std::move(response.body);
+    answer(handler, in, out);
   };
   const std::string all = "/:all";
   server.Get(all, serve)
@@ -158,39 +221,88 @@ Server::~Server() {
 
 std::uint16_t Server::port() const { return static_cast<std::uint16_t>(state_->port); }
 
+namespace {
+
+// The library's own stop() can't interrupt a connect or a handshake, so this keeps a copy of its socket.
+class Connection {
+ public:
+  Connection(const Url& origin, const ClientOptions& options) : client(origin.origin()) {
+    client.set_keep_alive(true);
+    client.set_tcp_nodelay(true);
+    client.set_path_encode(false);
+    client.set_socket_options([this](int socket) { keep(Fd(::fcntl(socket, F_DUPFD_CLOEXEC, 0))); });
+    if (origin.tls) client.load_ca_cert_store(options.ca_bundle_pem.data(), options.ca_bundle_pem.size());
+    if (options.proxy) client.set_proxy(options.proxy->host, options.proxy->port);
+    if (options.proxy && !options.proxy->user_info.empty()) {
+      const auto [user, password] = split_once(options.proxy->user_info, ':');
+      client.set_proxy_basic_auth(percent_decoded(user), percent_decoded(password));
+    }
+  }
+
+  void limit(Milliseconds idle, Deadline deadline) {
+    const Milliseconds left =
+        deadline == kNever ? idle : std::max(std::chrono::ceil<Milliseconds>(deadline - Clock::now()), 1ms);
+    client.set_connection_timeout(std::min<Milliseconds>({idle, left, 15s}));
+    client.set_read_timeout(std::min(idle, left));
+    client.set_write_timeout(std::min(idle, left));
+    client.set_max_timeout(deadline == kNever ? 0ms : left);
+  }
+
+  void keep(Fd socket) {
+    const std::scoped_lock lock(mutex_);
+    socket_ = std::move(socket);
+  }
+
+  void cut() {
+    const std::scoped_lock lock(mutex_);
+    if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  httplib::Client client;
+
+ private:
+  std::mutex mutex_;
+  Fd socket_;
+};
+
+httplib::Request outgoing(const Request& request, const Patience& patience) {
+  httplib::Request out;
+  out.method = request.method;
+  out.path = request.target;
+  out.start_time_ = patience.deadline == kNever ? out.start_time_ : Clock::now();
+  for (const auto& [name, value] : request.headers) out.set_header(name, value);
+  if (request.body.empty()) return out;
+  // The library sends a request again if the peer closes just after it. A body that is given once stops that.
+  out.content_length_ = request.body.size();
+  out.content_provider_ = [&, given = std::make_shared<bool>()](size_t /*offset*/, size_t /*length*/,
+                                                                httplib::DataSink& sink) {
+    return !patience.is_over() && !std::exchange(*given, true) &&
+           sink.write(request.body.data(), request.body.size());
+  };
+  return out;
+}
+
+}  // namespace
+
 struct Client::State {
   Url origin;
   ClientOptions options;
   std::mutex mutex;
-  std::vector<std::unique_ptr<httplib::Client>> idle;
+  std::vector<std::unique_ptr<Connection>> idle;
 
-  std::unique_ptr<httplib::Client> take() {
+  std::unique_ptr<Connection> take() {
     if (const std::scoped_lock lock(mutex); !idle.empty()) {
       auto connection = std::move(idle.back());
       idle.pop_back();
       return connection;
     }
-    auto connection = std::make_unique<httplib::Client>(origin.origin());
-    connection->set_keep_alive(true);
-    connection->set_tcp_nodelay(true);
-    connection->set_path_encode(false);
-    connection->set_connection_timeout(std::min<Milliseconds>(options.timeout, 15s));
-    connection->set_read_timeout(options.timeout);
-    connection->set_write_timeout(options.timeout);
-    connection->set_max_timeout(options.timeout);
-    if (origin.tls)
-      connection->load_ca_cert_store(options.ca_bundle_pem.data(), options.ca_bundle_pem.size());
-    if (options.proxy) connection->set_proxy(options.proxy->host, options.proxy->port);
-    if (options.proxy && !options.proxy->user_info.empty()) {
-      const auto [user, password] = split_once(options.proxy->user_info, ':');
-      connection->set_proxy_basic_auth(httplib::decode_path_component(std::string(user)),
-                                       httplib::decode_path_component(std::string(password)));
-    }
-    return connection;
+    return std::make_unique<Connection>(origin, options);
   }
 
-  void put_back(std::unique_ptr<httplib::Client> connection) {
-    constexpr size_t kMaxIdle = 8;
+  // Worth keeping even with its socket closed: it holds the parsed certificates.
+  void put_back(std::unique_ptr<Connection> connection) {
+    constexpr size_t kMaxIdle = 16;
+    if (connection->client.is_socket_open() == 0) connection->keep({});
     const std::scoped_lock lock(mutex);
     if (idle.size() < kMaxIdle) idle.push_back(std::move(connection));
   }
@@ -203,51 +315,57 @@ Client::Client(Url origin, ClientOptions options) : state_(std::make_unique<Stat
 
 Client::~Client() = default;
 
-Response Client::send(const Request& request, const BodyReader& reader) {
-  httplib::Request out;
-  out.method = request.method;
-  out.path = request.target;
-  for (const auto& [name, value] : request.headers) out.set_header(name, value);
-  // The library sends a request again if the peer closes just after it. A body that is given once stops that.
-  bool body_given = false;
-  out.content_length_ = request.body.size();
-  out.content_provider_ = [&](size_t /*offset*/, size_t /*length*/, httplib::DataSink& sink) {
-    return !std::exchange(body_given, true) && sink.write(request.body.data(), request.body.size());
-  };
-  out.set_header("Content-Length", std::to_string(request.body.size()));
-
+Response Client::send(const Request& request, const Patience& patience, const BodyReader& reader) {
   Response head{.status = 0};
   bool reader_stopped = false;
+  Deadline heard = Clock::now();
+  const auto pass = [&](std::string_view bytes) {
+    if (patience.is_over()) return false;
+    reader_stopped = !reader(head, bytes);
+    heard = Clock::now();
+    return !reader_stopped;
+  };
+  httplib::Request out = outgoing(request, patience);
   out.response_handler = [&](const httplib::Response& in) {
     const auto headers = checked(in.headers);
-    if (headers) head = {in.status, *headers, {}};
-    return headers.has_value();
+    if (headers) head = {in.status, *headers};
+    return headers && pass({});
   };
   out.content_receiver = [&](const char* bytes, size_t size, size_t /*offset*/, size_t /*total*/) {
-    reader_stopped = !reader(head, {bytes, size});
-    return !reader_stopped;
+    return pass({bytes, size});
   };
 
   auto connection = state_->take();
+  const Milliseconds idle = state_->options.idle_timeout;
+  connection->limit(idle, patience.deadline);
   httplib::Response in;
   auto failure = httplib::Error::Success;
-  const auto started = std::chrono::steady_clock::now();
-  const bool whole = connection->send(out, in, failure) && failure == httplib::Error::Success;
-  if (whole || reader_stopped) {
-    // Kept even where stopping closed its socket: it holds the parsed certificates.
+  bool whole = false;
+  if (const std::stop_callback cut(patience.stop, [&] { connection->cut(); }); !patience.is_over())
+    whole = connection->client.send(out, in, failure) && failure == httplib::Error::Success;
+  // The library shows no handler the head of a response that can have no body.
+  if (whole && head.status == 0) out.response_handler(in);
+  if (reader_stopped || (whole && head.status != 0 && !patience.stop.stop_requested())) {
     state_->put_back(std::move(connection));
-    head.status = in.status;
     return head;
   }
 
-  std::string cause = httplib::to_string(failure);
-  if (failure == httplib::Error::Canceled) cause = "a response header has a control character";
-  if (failure == httplib::Error::ProxyConnection && in.status > 0)
-    cause = fmt::format("the proxy answered {}", in.status);
-  if (std::chrono::steady_clock::now() - started >= state_->options.timeout - 10ms) {
-    cause = "no answer within " + format_duration(state_->options.timeout);
+  const std::string origin = state_->origin.origin();
+  if (patience.stop.stop_requested() || Clock::now() + 10ms >= patience.deadline)
+    patience.give_up("reach", origin);
+  using Failure = httplib::Error;
+  const std::string cause = httplib::to_string(failure);
+  if (failure == Failure::ProxyConnection && in.status > 0)
+    throw Unsent("reach", origin, fmt::format("the proxy answered {}", in.status));
+  for (const Failure early :
+       {Failure::Connection, Failure::ConnectionTimeout, Failure::ProxyConnection, Failure::SSLConnection,
+        Failure::SSLServerVerification, Failure::SSLServerHostnameVerification}) {
+    if (failure == early) throw Unsent("reach", origin, cause);
   }
-  throw Error("reach", state_->origin.origin(), cause);
+  if (Clock::now() + 10ms >= heard + idle)
+    throw Error("reach", origin, "it sent nothing for " + format_duration(idle));
+  throw Error("reach", origin,
+              in.status > 0 && head.status == 0 ? "a response header has a control character" : cause);
 }
 
 }  // namespace mcpsidecar::http

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/text.hpp"
 
@@ -54,6 +56,35 @@ std::optional<Url> Url::parse(std::string_view text) {
 std::string Url::origin() const {
   const Authority authority{host, has_default_port() ? std::nullopt : std::optional(port)};
   return fmt::format("{}://{}", tls ? "https" : "http", authority.text());
+}
+
+std::string percent_encoded(std::string_view text, std::string_view kept) {
+  std::string result;
+  for (const char c : text) {
+    const bool plain = is_word({&c, 1}, "-._~") || contains(kept, {&c, 1});
+    result += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return result;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte =
+        text[i] == '%' && i + 2 < text.size() ? parse_unsigned(text.substr(i + 1, 2), 16) : std::nullopt;
+    result += byte ? static_cast<char>(*byte) : text[i];
+    if (byte) i += 2;
+  }
+  return result;
+}
+
+bool has_dot_segment(std::string_view path) {
+  std::string plain = percent_decoded(percent_decoded(percent_decoded(path)));
+  // URL parsers drop tabs and line ends, and servers end a step at any of the others.
+  std::erase_if(plain, [](char c) { return static_cast<unsigned char>(c) <= ' '; });
+  std::ranges::replace_if(plain, [](char c) { return contains("\\;?#", {&c, 1}); }, '/');
+  return std::ranges::any_of(split(plain, '/'),
+                             [](std::string_view step) { return step == "." || step == ".."; });
 }
 
 }  // namespace mcpsidecar

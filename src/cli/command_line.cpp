@@ -13,6 +13,7 @@
 #include "mcpsidecar/guest/supervisor.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/run/canaries.hpp"
+#include "mcpsidecar/run/verdict.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -23,15 +24,17 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", fmt::format("mcpsidecar {}", version()));
     app_.add_flag("-v,--verbose", verbose_, "Show each Docker command, and all of a build's output");
-    app_.add_option("--base-directory", run_.base_directory, "Where run directories go")
-        ->type_name("DIR")
-        ->capture_default_str();
+    app_.add_option("--base-directory", host_.base_directory,
+                    "Where run directories go (default: .docker_sandbox)")
+        ->type_name("DIR");
     app_.require_subcommand(0, 1)->fallthrough();
     app_.footer(
         "Start with `mcpsidecar run --demo`, which needs no spec and no API key.\n"
         "`mcpsidecar --test-sandbox [SPEC]` probes the containment of a spec's sandbox.");
     declare_run();
     declare_check();
+    declare_init();
+    declare_lock();
     declare_image();
     declare_clean();
     declare_sidecar();
@@ -100,25 +103,36 @@ class CommandLine {
         ->envname("MCPSIDECAR_BUILD_NETWORK");
   }
 
+  void declare_network(CLI::App* command) {
+    command
+        ->add_option("--egress-network", host_.egress_network,
+                     "Put Squid's outer side on this Docker network")
+        ->type_name("NAME");
+    command->add_option("--dns", host_.resolvers, "A resolver for Squid, in place of the engine's")
+        ->type_name("ADDRESS")
+        ->allow_extra_args(false);
+    command->add_option("--subnet-range", host_.subnet_range, "Where the run's /28 subnets are taken from")
+        ->type_name("CIDR")
+        ->envname("MCPSIDECAR_SUBNET_RANGE");
+    declare_build(command, host_.build);
+  }
+
   void declare_run() {
     auto* run = command(app_, "run", "Run the workload in a sandbox: run [SPEC] [-- COMMAND...]",
-                        [this] { return run_workload(run_); });
+                        [this] { return run_workload(run_, host_); });
     declare_spec(run, run_.spec);
     auto* demo =
         run->add_flag("--demo", run_.demo, "Run the bundled agent against a scripted model, with no API key");
     run->footer("The flags of `mcpsidecar --help`, --base-directory and --verbose, work here too.");
     run->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
-    run->add_option("--egress-network", run_.egress_network, "Put Squid's outer side on this Docker network")
-        ->type_name("NAME")
-        ->excludes(demo);
-    run->add_option("--dns", run_.resolvers, "A resolver for Squid, in place of the engine's")
-        ->type_name("ADDRESS")
+    run->add_option("--fail-on", run_.fail_on,
+                    "Exit with 125 if the workload succeeds, but one of these came about")
+        ->delimiter(',')
         ->allow_extra_args(false)
-        ->excludes(demo);
-    run->add_option("--subnet-range", run_.subnet_range, "Where the run's /28 subnet is taken from")
-        ->type_name("CIDR")
-        ->envname("MCPSIDECAR_SUBNET_RANGE");
-    declare_build(run, run_.build);
+        ->check(CLI::IsMember(run::fail_on_conditions()))
+        ->type_name("LIST");
+    declare_network(run);
+    demo->excludes("--egress-network")->excludes("--dns");
     declare_test(run);
   }
 
@@ -126,7 +140,8 @@ class CommandLine {
     run::TestOptions& test = run_.test;
     auto* probes =
         run->add_flag("--test-sandbox", run_.test_sandbox, "Run the probes in place of the workload")
-            ->group("Probes");
+            ->group("Probes")
+            ->excludes("--fail-on");
     for (CLI::Option* option :
          {run->add_flag("--list-probes", test.every_probe, "Show a row for each probe"),
           run->add_flag("--compare-docker", test.compare, "Also run them under plain `docker run`"),
@@ -148,16 +163,34 @@ class CommandLine {
     sub->add_flag("--json", check_.json, "Print JSON");
   }
 
+  void declare_init() {
+    auto* sub = command(app_, "init", "Start a spec", [this] { return init(mcp_json_, output_); });
+    sub->add_option("--from-mcp-json", mcp_json_, "Import the mcpServers file of a desktop client")
+        ->type_name("FILE")
+        ->required();
+    sub->add_option("-o,--output", output_, "The spec to write; - for stdout")
+        ->type_name("FILE")
+        ->capture_default_str();
+  }
+
+  void declare_lock() {
+    auto* sub = command(app_, "lock", "Pin the tool definitions of a spec's MCP servers",
+                        [this] { return write_lock(run_.spec, check_lock_, host_); });
+    declare_spec(sub, run_.spec);
+    sub->add_flag("--check", check_lock_, "Write nothing, and exit with 1 if the lock file is out of date");
+    declare_network(sub);
+  }
+
   void declare_image() {
     auto* image = app_.add_subcommand("image", "Make images ahead of a run")->require_subcommand(1);
     auto* build = command(*image, "build", "Build a spec's images, and print the workload's",
-                          [this] { return image_build(run_.spec, run_.build); });
+                          [this] { return image_build(run_.spec, host_.build); });
     declare_spec(build, run_.spec);
-    declare_build(build, run_.build);
+    declare_build(build, host_.build);
     command(*image, "pull", "Pull the default base, unless the engine has it", image_pull);
     declare_ca_bundle(command(*image, "bootstrap", "Make the default base with mmdebstrap, with no registry",
-                              [this] { return image_bootstrap(run_.build); }),
-                      run_.build.ca_bundle);
+                              [this] { return image_bootstrap(host_.build); }),
+                      host_.build.ca_bundle);
   }
 
   void declare_clean() {
@@ -168,9 +201,9 @@ class CommandLine {
   }
 
   void declare_sidecar() {
-    auto* sub =
-        command(app_, "sidecar", "Serve the MCP sidecar on its own", [this] { return sidecar(sidecar_); });
-    sub->add_option("--spec,--sandbox-spec", sidecar_.spec, "Take [sidecar] from this spec")
+    auto* sub = command(app_, "sidecar", "Serve the MCP sidecar on its own",
+                        [this] { return sidecar(sidecar_, host_); });
+    sub->add_option("--spec,--sandbox-spec", sidecar_.spec, "Serve this spec's [mcp] and [sidecar] tables")
         ->type_name("FILE");
     sub->add_option("--host", sidecar_.host, "The address to listen on")->capture_default_str();
     sub->add_option("--port", sidecar_.port, "The port; 0 picks a free one")->capture_default_str();
@@ -183,13 +216,17 @@ class CommandLine {
     sub->add_option("--resources", sidecar_.resources, "Serve this folder's files as resources")
         ->check(CLI::ExistingDirectory);
     sub->add_flag("--no-auth", sidecar_.no_auth, "Listen beyond loopback without MCP_SIDECAR_TOKEN");
-    declare_ca_bundle(sub, sidecar_.ca_bundle);
+    declare_network(sub);
   }
 
   CLI::App app_{"Runs an AI agent, or the code it writes, in a disposable Docker sandbox.", "mcpsidecar"};
   std::function<int()> action_;
   bool verbose_ = false;
+  HostArguments host_;
   RunArguments run_;
+  std::string mcp_json_;
+  std::string output_ = kDefaultSpec;
+  bool check_lock_ = false;
   CheckArguments check_;
   CleanArguments clean_;
   SidecarArguments sidecar_;
@@ -210,11 +247,6 @@ int dispatch(Strings words) {
 }
 
 }  // namespace
-
-std::string trusted_certificates(const std::string& flag) {
-  const auto file = flag.empty() ? host_variable("SSL_CERT_FILE") : flag;
-  return load_ca_bundle(file ? std::optional<fs::path>(*file) : std::nullopt);
-}
 
 int main(int argc, char** argv) {
   prepare_process();

@@ -20,8 +20,7 @@ engine::BuildOptions begin(const BuildArguments& arguments) {
 int image_build(const std::string& spec, const BuildArguments& arguments) {
   const policy::Policy policy =
       policy::resolve(policy::load_spec(spec.empty() ? kDefaultSpec : spec), host_environment());
-  const engine::Images images =
-      engine::prepare_images(policy.image, policy.egress.has_value(), begin(arguments));
+  const engine::Images images = engine::prepare_images(policy, begin(arguments));
   fmt::print("{}\n", images.workload.name);
   return 0;
 }

@@ -1,9 +1,12 @@
 #include "mcpsidecar/run/run.hpp"
 
+#include <algorithm>
+
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/policy/lock.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -14,33 +17,11 @@ policy::Spec spec_for(const RunArguments& arguments) {
                         : policy::load_spec(kDefaultSpec);
 }
 
-run::Options options_for(const RunArguments& arguments) {
-  run::Options options{.base_directory = arguments.base_directory,
-                       .ca_bundle_pem = trusted_certificates(arguments.build.ca_bundle),
-                       .build_network = arguments.build.build_network,
-                       .egress_network = arguments.egress_network,
-                       .keep_container = arguments.keep_container,
-                       .demo = arguments.demo};
-  for (const std::string& resolver : arguments.resolvers) {
-    const auto address = Cidr::parse(resolver);
-    if (!address || !address->is_single()) throw Error("", "--dns " + resolver, "expected an IP address");
-    options.resolvers.push_back(address->address());
-  }
-  if (!arguments.subnet_range.empty()) {
-    options.subnet_range = Cidr::parse(arguments.subnet_range);
-    if (!options.subnet_range || !options.subnet_range->is_ipv4() || options.subnet_range->length() > 28) {
-      throw Error("", "--subnet-range " + arguments.subnet_range, "expected an IPv4 range of at least a /28",
-                  "write 10.99.0.0/16");
-    }
-  }
-  return options;
-}
-
 }  // namespace
 
-int run_workload(const RunArguments& arguments) {
+int run_workload(const RunArguments& arguments, const HostArguments& host) {
   if (arguments.test_sandbox && (arguments.demo || !arguments.command.empty() ||
-                                 !arguments.egress_network.empty() || !arguments.resolvers.empty())) {
+                                 !host.egress_network.empty() || !host.resolvers.empty())) {
     throw Error("", "--test-sandbox", "it runs its own probes against its own canaries",
                 "leave out the command, --demo, --egress-network and --dns");
   }
@@ -48,7 +29,14 @@ int run_workload(const RunArguments& arguments) {
   const bool stand_ins = arguments.demo || arguments.test_sandbox;
   const policy::Policy policy =
       policy::resolve(spec_for(arguments), stand_ins ? Environment() : host_environment(), arguments.command);
-  const run::Options options = options_for(arguments);
+  run::Options options = options_for(host);
+  options.fail_on = arguments.fail_on;
+  options.keep_container = arguments.keep_container;
+  options.demo = arguments.demo;
+  if (std::ranges::count(options.fail_on, "lock-drift") != 0 && policy.spec.mcp &&
+      !policy.spec.mcp->servers.empty() && policy.spec.mcp->lock.empty())
+    log::warning("there is no {}, so no tool can drift from it; `mcpsidecar lock` writes one",
+                 policy::lock_path(policy.spec.file).string());
   if (options.demo && !policy.egress)
     throw Error("", policy.spec.file, R"(--demo needs the capability "network")");
   if (!policy.egress && !(options.egress_network.empty() && options.resolvers.empty()))

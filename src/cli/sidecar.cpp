@@ -10,14 +10,18 @@
 #include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/policy/spec.hpp"
 #include "mcpsidecar/record/standalone_log.hpp"
+#include "mcpsidecar/run/standalone.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
 
-fs::path resources_for(const SidecarArguments& arguments) {
-  const fs::path from_spec =
-      arguments.spec.empty() ? fs::path() : policy::load_spec(arguments.spec).sidecar_resources.value;
-  return arguments.resources.empty() ? from_spec : fs::path(arguments.resources);
+policy::Policy policy_for(const SidecarArguments& arguments) {
+  policy::Spec spec = arguments.spec.empty() ? policy::Spec() : policy::load_spec(arguments.spec);
+  if (spec.model.line != 0 || !spec.credentials.empty())
+    log::warning("[model] and [[credentials]] are served only in a run");
+  if (!arguments.resources.empty()) spec.sidecar_resources = {arguments.resources};
+  spec.capabilities = {{policy::find_capability("mcp_client")}};
+  return policy::servers_only(policy::resolve(std::move(spec), host_environment()), false);
 }
 
 mcp::HttpEndpoint endpoint_for(const SidecarArguments& arguments) {
@@ -31,46 +35,40 @@ mcp::HttpEndpoint endpoint_for(const SidecarArguments& arguments) {
   return endpoint;
 }
 
-// A signal ends the sidecar at once. Calls that wait for an upstream aren't waited for, but they are audited.
-[[noreturn]] void stop_at_signal(record::StandaloneLog& audit) {
-  pollfd signaled{interrupt::fd(), POLLIN, 0};
-  poll_until({&signaled, 1}, kNever);
-  try {
-    audit.close();
-  } catch (const Error& error) {
-    log::report(error);
-  }
-  ::_exit(0);
+void serve_http(gateway::Gateway& gateway, const SidecarArguments& arguments,
+                const mcp::HttpEndpoint& endpoint) {
+  const http::Server server(
+      {.host = arguments.host, .port = arguments.port, .max_body = mcp::kMaxRequestSize},
+      mcp::http_handler(gateway, endpoint));
+  log::status("serving MCP at http://{}/mcp", Authority{arguments.host, server.port()}.text());
+  for (;;) ::pause();
 }
 
 }  // namespace
 
-int sidecar(const SidecarArguments& arguments) {
+int sidecar(const SidecarArguments& arguments, const HostArguments& host) {
   const bool stdio = arguments.transport == "stdio";
-  const policy::Catalogue catalogue = policy::load_catalogue(host_environment(), resources_for(arguments));
+  const policy::Policy policy = policy_for(arguments);
   const mcp::HttpEndpoint endpoint = stdio ? mcp::HttpEndpoint() : endpoint_for(arguments);
 
   const fs::path path =
       fs::absolute(arguments.audit_log.empty() ? state_directory("sidecar") / "tool-calls.jsonl"
                                                : fs::path(arguments.audit_log));
   make_directories(path.parent_path());
-  // Shared with the thread that waits for a signal, which outlives this function.
   const auto audit = std::make_shared<record::StandaloneLog>(path);
-  gateway::Gateway gateway(
-      catalogue, trusted_certificates(arguments.ca_bundle),
-      [&](std::string_view event, Json fields) { audit->append(event, std::move(fields)); });
   log::status("auditing to {}", path.string());
   interrupt::install();
-  if (stdio) {
-    std::thread([audit] { stop_at_signal(*audit); }).detach();
-    mcp::serve_stdio(gateway, STDIN_FILENO, STDOUT_FILENO);
-    return 0;
-  }
-  const http::Server server(
-      {.host = arguments.host, .port = arguments.port, .max_body = mcp::kMaxRequestSize},
-      mcp::http_handler(gateway, endpoint));
-  log::status("serving MCP at http://{}/mcp", Authority{arguments.host, server.port()}.text());
-  stop_at_signal(*audit);
+  const int code = run::host_gateway(
+      // A desktop client starts it in any folder, so that is no place for a record.
+      policy, options_for(host, policy.servers.empty() ? "" : state_directory("sidecar")),
+      [audit](std::string_view event, Json fields) { audit->append(event, std::move(fields)); },
+      [=](gateway::Gateway& gateway) {
+        stdio ? mcp::serve_stdio(gateway, STDIN_FILENO, STDOUT_FILENO)
+              : serve_http(gateway, arguments, endpoint);
+      });
+  // Calls that wait for an upstream aren't waited for, but they are audited.
+  audit->close();
+  return code;
 }
 
 }  // namespace mcpsidecar::cli

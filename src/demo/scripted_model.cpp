@@ -71,6 +71,8 @@ Json answer_from(const Json& request, const std::string& tool_output) {
 
 Json respond(const http::Request& request) {
   const Json body = parse_json(request.body).value_or(Json());
+  if (request.method == "GET")
+    return {{"object", "list"}, {"data", Json::array({{{"id", "scripted-stand-in"}, {"object", "model"}}})}};
   if (request.path() != "/v1/responses" || member(body, "stream") == true)
     throw broken("it serves only unstreamed POST /v1/responses");
   const Json* output = last_with(member(body, "input"), "type", "function_call_output");

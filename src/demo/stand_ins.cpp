@@ -15,13 +15,11 @@ namespace {
 class Documentation final : public mcp::Service {
  public:
   [[nodiscard]] std::string name() const override { return "mcpsidecar-demo-docs"; }
-  Json resources() override { return Json::array(); }
-  Json read_resource(const std::string& /*uri*/) override {
-    throw mcp::RpcError(mcp::code::kResourceNotFound, "Resource not found");
-  }
+  [[nodiscard]] Json capabilities() const override { return {{"tools", Json::object()}}; }
 
-  Json tools() override {
+  Json list(const mcp::List& kind) override {
     Json list = Json::array();
+    if (&kind != &mcp::kTools) return list;
     for (const char* tool :
          {"microsoft_code_sample_search", "microsoft_docs_search", "microsoft_docs_fetch"}) {
       list.push_back({{"name", tool}, {"inputSchema", {{"type", "object"}}}});
@@ -29,7 +27,11 @@ class Documentation final : public mcp::Service {
     return list;
   }
 
-  Json call_tool(const std::string& name, const Json& arguments) override {
+  Json perform(const std::string& method, const Json& params,
+               const std::shared_ptr<mcp::Caller>& /*caller*/) override {
+    if (method != "tools/call") throw mcp::RpcError(mcp::code::kMethodNotFound, "The demo has only tools");
+    const std::string name = text_member(params, "name");
+    const Json& arguments = member(params, "arguments");
     const std::string query = lower(text_member(arguments, "query"));
     const std::string language = lower(text_member(arguments, "language"));
     Json results = Json::array();

@@ -23,7 +23,7 @@ class Flags {
 };
 
 void harden(Flags& flags, const ContainerSpec& spec) {
-  flags.add("--user={0}:{0}", layout::kUser);
+  flags.add("--user={}:{}", spec.binds.user, spec.binds.group);
   flags.add("--cap-drop=ALL");
   flags.add("--security-opt=no-new-privileges");
   flags.add("--security-opt=seccomp={}", spec.seccomp_profile.string());
@@ -53,6 +53,13 @@ void limit(Flags& flags, const policy::Confinement& confinement) {
   flags.add("--ulimit=core=0:0");
 }
 
+// The value of --mount is one line of CSV.
+std::string csv_field(const std::string& text) {
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + "\"";
+}
+
 void mount(Flags& flags, const ContainerSpec& spec) {
   const std::vector<policy::Folder>& folders = spec.confinement.folders;
   // The label applies only if the volume has vanished and this mount makes an empty one, which the next run
@@ -60,12 +67,19 @@ void mount(Flags& flags, const ContainerSpec& spec) {
   flags.add("--mount=type=volume,src={},dst={},readonly,volume-nocopy,volume-label={}=empty",
             spec.binary_volume, layout::kBinaryFolder, kBinaryLabel);
   for (const policy::Folder& folder : folders) {
-    flags.add("--tmpfs={0}:rw,nosuid,nodev,{1},size={2},nr_inodes={3},uid={4},gid={4},mode=0700", folder.path,
-              folder.executable ? "exec" : "noexec", folder.size, folder.inodes(), layout::kUser);
+    flags.add("--tmpfs={0}:rw,nosuid,nodev,{1},size={2},nr_inodes={3},uid={4},gid={5},mode=0700", folder.path,
+              folder.executable ? "exec" : "noexec", folder.size, folder.inodes(), spec.binds.user,
+              spec.binds.group);
   }
+  for (const policy::Mount& bind : spec.binds.mounts)
+    flags.add("--mount=type=bind,{},{}{}", csv_field("src=" + bind.source.string()),
+              csv_field("dst=" + bind.target), bind.read_only ? ",readonly" : "");
+  for (const std::string& folder : spec.binds.hidden)
+    flags.add("--mount=type=tmpfs,{},readonly,tmpfs-size=4096", csv_field("dst=" + folder));
   // An image's VOLUME would stay writable, and unbounded, under --read-only.
   for (const std::string& volume : spec.image.volumes) {
-    if (std::ranges::count(folders, volume, &policy::Folder::path) == 0)
+    if (std::ranges::count(folders, volume, &policy::Folder::path) == 0 &&
+        std::ranges::count(spec.binds.mounts, volume, &policy::Mount::target) == 0)
       flags.add("--tmpfs={}:ro,nosuid,nodev,noexec,size=4k", volume);
   }
 }

@@ -94,9 +94,17 @@ Image install_binary(const std::string& tag, const std::string& volume) {
 
 void ensure_default_base() { fetch_base(policy::kDefaultBase); }
 
-Images prepare_images(const policy::ImageRecipe& workload, bool with_squid, const BuildOptions& options) {
-  std::vector<policy::ImageRecipe> recipes{workload};
-  if (with_squid) recipes.push_back(policy::squid_recipe());
+Images prepare_images(const policy::Policy& policy, const BuildOptions& options) {
+  Images images;
+  std::vector<policy::ImageRecipe> recipes;
+  std::vector<Image*> results;
+  const auto want = [&](const policy::ImageRecipe& recipe, Image& result) {
+    recipes.push_back(recipe);
+    results.push_back(&result);
+  };
+  if (policy.egress) want(policy::squid_recipe(), images.squid);
+  if (policy.has_workload) want(policy.image, images.workload);
+  for (const policy::Policy& server : policy.servers) want(server.image, images.servers[server.spec.name]);
   Strings names;
   for (const auto& recipe : recipes) names.push_back(recipe.base);
   const std::vector<Json> bases = inspect(kInspectImage, names);
@@ -106,20 +114,22 @@ Images prepare_images(const policy::ImageRecipe& workload, bool with_squid, cons
 
   const std::string build = build_id().substr(0, 16);
   const std::string sidecar_tag = "mcpsidecar-sidecar:" + build;
-  Images images{.binary_volume = "mcpsidecar-binary-" + build};
+  images.binary_volume = "mcpsidecar-binary-" + build;
   // The volume is looked at before the tag: see install_binary.
   names.insert(names.end(), {images.binary_volume, sidecar_tag});
   const std::vector<Json> found = inspect({"inspect"}, names);
 
-  std::future<Image> squid;
-  if (with_squid)
-    squid =
-        std::async(std::launch::async, [&] { return ensure_built(recipes[1], names[1], found[1], options); });
+  const auto build_one = [&](size_t i) {
+    *results[i] = ensure_built(recipes[i], names[i], found[i], options);
+  };
+  // Squid's is built beside the others, which go in turn since they share their first layers.
+  std::future<void> squid;
+  if (policy.egress) squid = std::async(std::launch::async, build_one, 0);
   const bool installed = is_filled(found[recipes.size()]) && !found.back().is_null();
   images.sidecar =
       installed ? image_from(sidecar_tag, found.back()) : install_binary(sidecar_tag, images.binary_volume);
-  images.workload = ensure_built(recipes[0], names[0], found[0], options);
-  if (with_squid) images.squid = squid.get();
+  for (size_t i = policy.egress ? 1 : 0; i < recipes.size(); ++i) build_one(i);
+  if (policy.egress) squid.get();
   return images;
 }
 

@@ -4,8 +4,8 @@
 
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/base/units.hpp"
 #include "mcpsidecar/mcp/protocol.hpp"
-#include "mcpsidecar/record/call_log.hpp"
 
 namespace mcpsidecar::gateway {
 namespace {
@@ -13,7 +13,10 @@ namespace {
 constexpr size_t kPreviewLength = 500;
 constexpr size_t kMaxErrorLength = 2000;
 
-void store(const Recorder& recorder, std::string_view event, Json fields, std::string_view consequence) {
+}  // namespace
+
+void record_or_refuse(const Recorder& recorder, std::string_view event, Json fields,
+                      std::string_view consequence) {
   try {
     recorder(event, std::move(fields));
   } catch (const std::exception& error) {
@@ -23,29 +26,52 @@ void store(const Recorder& recorder, std::string_view event, Json fields, std::s
   }
 }
 
-}  // namespace
-
-AuditedCall::AuditedCall(const Recorder& recorder, const std::string& type, const std::string& name,
-                         const Json& arguments)
-    : recorder_(recorder) {
-  store(recorder_, record::kCallIntent,
-        {{"call", id_}, {"type", type}, {type, name}, {"arguments", arguments}}, "the call was not made");
+void tell_user(std::string_view event, const Json& fields) {
+  if (event != record::kServerWarning && event != record::kLockDrift) return;
+  const std::string server = text_member(fields, "server");
+  if (event == record::kServerWarning)
+    return log::warning("MCP server {}: {}", server, text_member(fields, "warning"));
+  const std::string change = text_member(fields, "change");
+  const std::string tool = to_text(text_prefix(text_member(fields, "tool"), 128));
+  if (change == "removed")
+    return log::warning("MCP server {}: the tool {} is in the lock file, but is no longer offered", server,
+                        tool);
+  log::warning(
+      "MCP server {}: the tool {} is withheld, since it {} the lock file. To accept it, run `mcpsidecar "
+      "lock`\n{}",
+      server, tool, change == "added" ? "is not in" : "differs from", text_member(fields, "difference"));
 }
 
-void AuditedCall::succeeded(std::string_view result) const {
-  finish({{"success", true},
-          {"result_length", text_length(result)},
-          {"result_preview", text_prefix(result, kPreviewLength)}});
+AuditedCall::AuditedCall(const Recorder& recorder, const record::CallKind& kind, Json intent)
+    : recorder_(recorder), kind_(kind) {
+  intent["call"] = id_;
+  record_or_refuse(recorder_, kind_.intent, std::move(intent), "the call was not made");
 }
 
-void AuditedCall::failed(std::string_view error_type, std::string_view error) const {
-  finish({{"success", false}, {"error_type", error_type}, {"error", text_prefix(error, kMaxErrorLength)}});
+std::int64_t AuditedCall::milliseconds() const {
+  return std::chrono::duration_cast<Milliseconds>(Clock::now() - started_).count();
 }
 
-void AuditedCall::finish(Json fields) const {
-  fields["call"] = id_;
-  fields["duration_ms"] = std::chrono::duration_cast<Milliseconds>(Clock::now() - started_).count();
-  store(recorder_, record::kCallResult, std::move(fields), "the call's result is withheld");
+void AuditedCall::succeeded() { finish(true); }
+
+void AuditedCall::succeeded(std::string_view result) {
+  details["result_length"] = text_length(result);
+  details["result_preview"] = text_prefix(result, kPreviewLength);
+  finish(true);
+}
+
+void AuditedCall::failed(std::string_view error_type, std::string_view error) {
+  details["error_type"] = error_type;
+  details["error"] = text_prefix(error, kMaxErrorLength);
+  finish(false);
+}
+
+void AuditedCall::finish(bool success) {
+  finished_ = true;
+  details["call"] = id_;
+  details["success"] = success;
+  details["duration_ms"] = milliseconds();
+  record_or_refuse(recorder_, kind_.result, std::move(details), "the call's result is withheld");
 }
 
 }  // namespace mcpsidecar::gateway

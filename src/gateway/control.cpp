@@ -1,12 +1,16 @@
 #include "mcpsidecar/gateway/control.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <deque>
 #include <future>
-#include <mutex>
+#include <thread>
+
+#include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/gateway/broker.hpp"
 #include "mcpsidecar/gateway/gateway.hpp"
 #include "mcpsidecar/link/frame.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
@@ -18,82 +22,116 @@ namespace {
 constexpr int kFromHost = static_cast<int>(link::Channel::kControlIn);
 constexpr int kToHost = static_cast<int>(link::Channel::kControlOut);
 
-policy::Catalogue catalogue_in(const Json& configuration) {
-  policy::Catalogue catalogue;
-  for (const Json& each : configuration.at("upstreams"))
-    catalogue.upstreams.push_back({each.at(0), each.at(1)});
-  for (const Json& each : configuration.at("tools"))
-    catalogue.tools.push_back({each.at(0), each.at(1), each.at(2), each.at(3)});
-  for (const Json& each : configuration.at("resources")) {
-    catalogue.resources[each.at(0)] = base64_decode(each.at(1).get<std::string>()).value_or("");
-  }
-  return catalogue;
-}
-
-// Sends events to the host, and holds each sender until the host has stored its event.
-class HostJournal {
+// The sidecar's end of the channel. Safe to share between threads.
+class Host {
  public:
+  void send(std::string_view word, std::string_view rest) {
+    const std::scoped_lock one_writer(writing_);
+    write_all(kToHost, control::line(word, rest), "to the host");
+  }
+
+  // Holds the sender until the host has stored its event.
   void record(std::string_view event, Json fields) {
     fields["event"] = event;
-    const std::string line = to_text(fields) + "\n";
-    std::future<bool> stored;
-    {
-      const std::scoped_lock one_writer(writing_);
-      {
-        const std::scoped_lock lock(mutex_);
-        stored = waiting_.emplace_back().get_future();
-      }
-      write_all(kToHost, line, "to the host");
-    }
+    const std::string line = control::line(control::kEvent, to_text(fields));
+    if (line.size() > control::kMaxLine) throw Error("record", "an event", "it is too large");
+    std::unique_lock one_writer(writing_);
+    std::unique_lock lock(mutex_);
+    std::future<bool> stored = waiting_.emplace_back().get_future();
+    lock.unlock();
+    write_all(kToHost, line, "to the host");
+    one_writer.unlock();
     if (!stored.get()) throw Error("record", "a call", "the host couldn't store it");
   }
 
-  void answer(bool stored) {
-    const std::scoped_lock lock(mutex_);
-    if (waiting_.empty()) return;
-    waiting_.front().set_value(stored);
-    waiting_.pop_front();
+  void start(const std::string& server, mcp::Program::Hooks hooks) {
+    {
+      const std::scoped_lock lock(mutex_);
+      servers_[server] = std::move(hooks);
+    }
+    send(control::kStart, server);
+  }
+
+  void receive(std::string_view word, std::string_view rest) {
+    std::unique_lock lock(mutex_);
+    if (word == control::kStored) {
+      waiting_.at(0).set_value(rest == "yes");
+      waiting_.pop_front();
+      return;
+    }
+    const auto [server, text] = split_once(rest, ' ');
+    const mcp::Program::Hooks hooks = servers_.at(std::string(server));
+    lock.unlock();
+    word == control::kEnded ? hooks.ended(Json::parse(text)) : hooks.line(text, word == control::kLine);
   }
 
  private:
   std::mutex writing_;
   std::mutex mutex_;
   std::deque<std::promise<bool>> waiting_;
+  std::map<std::string, mcp::Program::Hooks> servers_;
 };
+
+class HostsProgram final : public mcp::Program {
+ public:
+  HostsProgram(Host& host, std::string name) : host_(host), name_(std::move(name)) {}
+
+  void start(Hooks hooks) override { host_.start(name_, std::move(hooks)); }
+  void write(std::string_view line) override {
+    host_.send(control::kLine, fmt::format("{} {}", name_, line));
+  }
+
+ private:
+  Host& host_;
+  std::string name_;
+};
+
+// It listens only once its servers are connected, and that is when the host takes it to be ready.
+void serve(Host& host, const Configuration& configuration) {
+  const Setup setup{configuration.secrets, configuration.ca_bundle_pem,
+                    [&](std::string_view event, Json fields) { host.record(event, std::move(fields)); },
+                    [&](const std::string& name) { return std::make_shared<HostsProgram>(host, name); }};
+  Broker broker(configuration.broker, setup);
+  Gateway gateway(configuration.catalogue.value_or(policy::Catalogue()), setup);
+  try {
+    gateway.open();
+  } catch (const Error& error) {
+    host.send(control::kRefused, to_text({{"cause", error.what()}, {"hint", error.hint()}}));
+    ::pause();
+  }
+  const auto mcp = mcp::http_handler(gateway, {.hosts = {policy::layout::kSidecarHost}});
+  const http::Server server(
+      {.host = "0.0.0.0",
+       .port = policy::layout::kSidecarPort,
+       .max_body = configuration.broker.apis.empty() ? mcp::kMaxRequestSize : kMaxBrokeredRequest},
+      [&](const http::Request& request) {
+        if (auto response = broker.handle(request)) return std::move(*response);
+        return configuration.catalogue ? mcp(request)
+                                       : http::plain_response(404, "mcpsidecar: the spec has no such route");
+      });
+  log::status("serving on port {}", server.port());
+  for (;;) ::pause();
+}
 
 }  // namespace
 
-std::string configuration_line(const policy::Catalogue& catalogue, const std::string& ca_bundle_pem) {
-  Json line{{"ca_bundle", ca_bundle_pem},
-            {"upstreams", Json::array()},
-            {"tools", Json::array()},
-            {"resources", Json::array()}};
-  for (const auto& each : catalogue.upstreams)
-    line["upstreams"].push_back(Json::array({each.name, each.url}));
-  for (const auto& each : catalogue.tools)
-    line["tools"].push_back(Json::array({each.name, each.definition, each.upstream, each.constant}));
-  for (const auto& [path, content] : catalogue.resources)
-    line["resources"].push_back(Json::array({path, base64_encode(content)}));
-  return to_text(line) + "\n";
+std::string control::line(std::string_view word, std::string_view rest) {
+  return fmt::format("{} {}\n", word, rest);
 }
 
 int serve_in_sandbox() {
-  HostJournal journal;
-  std::optional<Gateway> gateway;
-  std::optional<http::Server> server;
-  LineSplitter lines(kMaxControlLine, [&](std::string_view line, bool /*whole*/) {
-    const Json message = Json::parse(line);
-    if (gateway) {
-      journal.answer(member(message, "stored") == true);
-      return;
-    }
-    gateway.emplace(catalogue_in(message), message.at("ca_bundle"),
-                    [&](std::string_view event, Json fields) { journal.record(event, std::move(fields)); });
-    server.emplace(
-        http::ServerOptions{
-            .host = "0.0.0.0", .port = policy::layout::kSidecarPort, .max_body = mcp::kMaxRequestSize},
-        mcp::http_handler(*gateway, {.hosts = {policy::layout::kSidecarHost}}));
-    log::status("serving MCP on port {}", server->port());
+  Host host;
+  LineSplitter lines(control::kMaxLine, [&](std::string_view line, bool /*whole*/) {
+    const auto [word, rest] = split_once(line, ' ');
+    if (word != control::kConfigure) return host.receive(word, rest);
+    std::thread([&host, configuration = Configuration::decode(rest)] {
+      try {
+        serve(host, configuration);
+      } catch (const std::exception& error) {
+        log::report(error);
+        ::_exit(1);
+      }
+    }).detach();
   });
   for (std::string bytes; !(bytes = read_some(kFromHost).value_or("")).empty();) lines.feed(bytes);
   // With the host gone nothing can be recorded, and requests that wait for it would never end.

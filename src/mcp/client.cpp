@@ -3,183 +3,233 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
-
-#include "mcpsidecar/base/text.hpp"
-#include "mcpsidecar/mcp/sse.hpp"
 
 namespace mcpsidecar::mcp {
-namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kClientName = "mcpsidecar";
-
-void find_mirrored(const Json& schema, const Json::json_pointer& at,
-                   std::map<std::string, Json::json_pointer>& found) {
-  if (const std::string name = text_member(schema, "x-mcp-header"); is_word(name, "-_"))
-    found["mcp-param-" + lower(name)] = at;
-  for (const auto& [key, property] : member(schema, "properties").items())
-    find_mirrored(property, at / key, found);
-}
-
-}  // namespace
-
-HttpClient::HttpClient(const Url& url, const http::ClientOptions& options) : url_(url), http_(url, options) {}
-
-HttpClient::Answer HttpClient::post(const Session& session, const Json& message, http::Headers headers) {
-  headers.insert({{"content-type", "application/json"},
-                  {"accept", "application/json, text/event-stream"},
-                  {"user-agent", kClientName}});
-  if (!session.revision.empty()) headers["mcp-protocol-version"] = session.revision;
-  if (!session.id.empty()) headers["mcp-session-id"] = session.id;
-
-  Answer answer;
-  const auto take = [&](std::string_view text) {
-    const Json received = parse_json(text).value_or(Json());
-    const Json& id = member(received, "id");
-    if (received.contains("method")) {
-      // We declare no capabilities, so ping is all that a server may ask.
-      if (id.is_null() || !message.contains("method")) return;
-      post(session, received["method"] == "ping"
-                        ? result_message(id, Json::object())
-                        : error_message(id, RpcError(code::kMethodNotFound, "Method not found")));
-    } else if (received.is_object() && (id == member(message, "id") || received.contains("error"))) {
-      answer.message = received;
-    }
-  };
-  SseParser events(take);
-  std::string body;
-  size_t size = 0;
-  answer.head =
-      http_.send({"POST", url_.target, std::move(headers), to_text(message)},
-                 [&](const http::Response& head, std::string_view bytes) {
-                   size += bytes.size();
-                   if (size > kMaxResponseSize) return false;
-                   if (lower(http::header(head.headers, "content-type")).starts_with("text/event-stream")) {
-                     events.feed(bytes);
-                   } else {
-                     body += bytes;
-                   }
-                   // A server may hold its stream open after the response.
-                   return answer.message.is_null();
-                 });
-  if (size > kMaxResponseSize)
-    throw Error("use the answer of", url_.origin(), "it is larger than " + format_size(kMaxResponseSize));
-  if (answer.message.is_null()) events.feed("\n\n");
-  take(body);
-  // Some servers label newline-delimited messages as one JSON value.
-  if (answer.message.is_null()) std::ranges::for_each(split(body, '\n'), take);
-  return answer;
-}
-
-HttpClient::Answer HttpClient::request(const Session& session, const std::string& method, Json params,
-                                       http::Headers headers) {
-  if (session.revision == kModern) {
-    params["_meta"] = {{meta::kProtocolVersion, kModern},
-                       {meta::kClientCapabilities, Json::object()},
-                       {meta::kClientInfo, implementation_info(kClientName)}};
-    headers["mcp-method"] = method;
-    if (params.contains("name")) headers["mcp-name"] = encode_header_value(params["name"]);
+Json Client::redacting(const std::function<Json()>& work) const {
+  try {
+    Json result = work();
+    options_.redactor.apply(result);
+    return result;
+  } catch (const Cancelled&) {
+    throw;
+  } catch (RpcError& error) {
+    options_.redactor.apply(error.data);
+    throw RpcError(error.code, options_.redactor.text(error.cause()), error.data);
+  } catch (const Error& error) {
+    throw Error("", "", options_.redactor.text(error.what()));
   }
-  return post(session,
-              {{"jsonrpc", "2.0"}, {"id", next_id_++}, {"method", method}, {"params", std::move(params)}},
-              std::move(headers));
 }
 
-Json HttpClient::result_of(const Answer& answer) const {
-  if (const Json& error = member(answer.message, "error"); error.is_object()) {
-    const Json& number = member(error, "code");
-    throw RpcError(number.is_number_integer() ? number.get<int>() : code::kInternalError,
-                   text_member(error, "message"));
-  }
-  const Json& result = member(answer.message, "result");
-  if (result.is_object()) return result;
-  throw Error("use the answer of", url_.origin(),
-              fmt::format("HTTP {}, with no MCP result", answer.head.status));
-}
-
-std::optional<HttpClient::Session> HttpClient::discover() {
-  Session session{std::string(kModern)};
-  const Answer answer = request(session, "server/discover", Json::object());
-  const Json& offered = member(member(answer.message, "result"), "supportedVersions");
-  if (!offered.is_array() || std::ranges::count(offered, Json(kModern)) == 0) return std::nullopt;
-  learn_mirrored_arguments(session);
-  return session;
-}
-
-void HttpClient::learn_mirrored_arguments(Session& session) {
-  constexpr int kMaxPages = 100;
+Json Client::list_once(const Peer& peer, const List& list, const Patience& patience) {
+  constexpr int kMaxPages = 1000;
+  Json entries = Json::array();
   Json params = Json::object();
-  for (int page = 0; page < kMaxPages; ++page) {
-    const Json result = result_of(request(session, "tools/list", params));
-    for (const Json& tool : member(result, "tools")) {
-      find_mirrored(member(tool, "inputSchema"), Json::json_pointer(),
-                    session.mirrored[text_member(tool, "name")]);
-    }
-    if (!member(result, "nextCursor").is_string()) return;
+  size_t size = 0;
+  for (int page = 0; page < kMaxPages && size <= kMaxResponseSize; ++page) {
+    Json result = peer.ask(list.method, params, patience);
+    if (!member(result, list.key).is_array()) throw Error("list", options_.subject, "its answer has no list");
+    size += to_text(result).size();
+    for (Json& entry : result[list.key]) entries.push_back(std::move(entry));
+    if (!member(result, "nextCursor").is_string()) return entries;
     params["cursor"] = result["nextCursor"];
   }
+  throw Error(
+      "list", options_.subject,
+      fmt::format("it has more than {} pages, or more than {}", kMaxPages, format_size(kMaxResponseSize)));
 }
 
-HttpClient::Session HttpClient::shake_hands() {
-  const Answer answer = request({}, "initialize",
-                                {{"protocolVersion", kHandshakeRevisions[0]},
-                                 {"capabilities", Json::object()},
-                                 {"clientInfo", implementation_info(kClientName)}});
-  Session session{text_member(result_of(answer), "protocolVersion"),
-                  http::header(answer.head.headers, "mcp-session-id")};
-  if (!is_handshake_revision(session.revision)) {
-    throw Error(
-        "use", url_.origin(),
-        fmt::format("it speaks the unknown MCP revision {}", to_text(text_prefix(session.revision, 40))));
-  }
-  post(session, {{"jsonrpc", "2.0"}, {"method", "notifications/initialized"}});
-  return session;
-}
-
-std::shared_ptr<const HttpClient::Session> HttpClient::session() {
-  std::unique_lock lock(mutex_);
-  std::shared_ptr<const Session> current = session_;
-  const bool idle = Clock::now() - std::exchange(last_used_, Clock::now()) > 30s;
-  // Not held while connecting: calls behind a dead server would each wait for the one before.
-  lock.unlock();
-  // A call is never repeated, so a session that may have expired is tried with a ping.
-  if (current && idle && !current->id.empty() && request(*current, "ping", Json::object()).head.status != 200)
-    current.reset();
-  if (current) return current;
-  auto modern = discover();
-  current = std::make_shared<const Session>(modern ? std::move(*modern) : shake_hands());
-  lock.lock();
-  return session_ = current;
-}
-
-Json HttpClient::call_tool(const std::string& name, const Json& arguments) {
-  const auto current = session();
-  http::Headers headers;
-  if (const auto tool = current->mirrored.find(name); tool != current->mirrored.end()) {
-    for (const auto& [header, pointer] : tool->second) {
-      if (!arguments.contains(pointer) || arguments[pointer].is_null()) continue;
-      const Json& value = arguments[pointer];
-      headers[header] = encode_header_value(value.is_string() ? value.get<std::string>() : to_text(value));
+Json Client::list(const List& list, const Patience& patience) {
+  return redacting([&] {
+    const auto peer = current_peer(patience);
+    const auto attempt = [&](const Peer& current) {
+      try {
+        return list_once(current, list, patience);
+      } catch (const RpcError& error) {
+        if (error.code == code::kMethodNotFound &&
+            (&list == &kTemplates || !current.capabilities.contains(list.capability)))
+          return Json::array();
+        throw;
+      }
+    };
+    Json entries;
+    try {
+      entries = attempt(*peer);
+    } catch (const Error&) {
+      // Listing changes nothing, so it is safe to try again on a server that has restarted.
+      if (!wire_->is_http() || patience.is_over()) throw;
+      forget(peer.get());
+      entries = attempt(*current_peer(patience));
     }
-  }
-  const auto forget_session = [&] {
+    if (&list != &kTools) return entries;
     const std::scoped_lock lock(mutex_);
-    if (session_ == current) session_.reset();
-  };
-  Answer answer;
+    input_schemas_.emplace();
+    for (const Json& tool : entries) {
+      const Json& schema = member(tool, "inputSchema");
+      if (contains(to_text(schema), "x-mcp-header")) (*input_schemas_)[text_member(tool, "name")] = schema;
+    }
+    return entries;
+  });
+}
+
+http::Headers Client::mirrored_headers(const Json& params, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  if (!input_schemas_) {
+    lock.unlock();
+    list(kTools, patience);
+    lock.lock();
+  }
+  const std::string name = text_member(params, "name");
+  if (!input_schemas_ || !input_schemas_->contains(name)) return {};
+  http::Headers headers = mirrored_arguments(input_schemas_->at(name), member(params, "arguments"));
+  for (auto& [header, value] : headers) value = encode_header_value(value);
+  return headers;
+}
+
+// A handshake server has one level for all our callers, so it gets the lowest, and each caller filters.
+void Client::lower_log_level(const Peer& peer, const OpenCall& call) {
+  const auto wanted = call.caller->log_level();
+  if (!wanted || !peer.capabilities.contains("logging")) return;
+  if (const std::scoped_lock lock(mutex_); log_level_ && log_level_ <= wanted) return;
+  peer.request(Peer::next_id(), "logging/setLevel", {{"level", kLogLevels.at(*wanted)}}, call.patience,
+               [](const Json& /*unasked*/) {});
+  const std::scoped_lock lock(mutex_);
+  log_level_ = wanted;
+}
+
+Json Client::send(const std::shared_ptr<const Peer>& peer, const std::string& method, Json params,
+                  const OpenCall& call) {
+  const Json id = Peer::next_id();
+  http::Headers headers;
+  if (call.caller->wants_progress()) params["_meta"]["progressToken"] = id;
+  if (peer->is_modern()) {
+    Json& offered = params["_meta"][meta::kClientCapabilities] = Json::object();
+    for (const std::string& name : options_.inputs) {
+      if (const Json& has = member(call.caller->capabilities, name); has.is_object()) offered[name] = has;
+    }
+    if (const auto level = call.caller->log_level()) params["_meta"][meta::kLogLevel] = kLogLevels.at(*level);
+    if (method == "tools/call" && wire_->is_http()) headers = mirrored_headers(params, call.patience);
+  } else {
+    lower_log_level(*peer, call);
+  }
+
+  std::unique_lock lock(mutex_);
+  calls_[id] = call;
+  lock.unlock();
+  const std::shared_ptr<void> closing(nullptr, [&](void* /*none*/) {
+    const std::scoped_lock relock(mutex_);
+    calls_.erase(id);
+  });
+  Wire::Answer answer;
   try {
-    answer = request(*current, "tools/call", {{"name", name}, {"arguments", arguments}}, std::move(headers));
+    answer = peer->request(
+        id, method, std::move(params), call.patience, [&](Json message) { receive(std::move(message), id); },
+        std::move(headers));
   } catch (const Error&) {
-    forget_session();
+    // The modern revision over HTTP is cancelled by hanging up, which the wire has done.
+    const bool given_up =
+        call.patience.stop.stop_requested() || Clock::now() + 10ms >= call.patience.deadline;
+    if (given_up && !(peer->is_modern() && wire_->is_http()))
+      chores_.run([this, peer, id] {
+        peer->send(notification_message(kCancelled, {{"requestId", id}}),
+                   Patience::of(2s, closing_.get_token()));
+      });
+    if (!given_up) doubt();
     throw;
   }
-  if (answer.head.status != 200) forget_session();
-  Json result = result_of(answer);
-  if (member(result, "resultType") == "input_required")
-    throw Error("finish the call to", url_.origin(), "it asks for input, which is not passed on");
-  return result;
+  // A modern server gives its own errors such statuses, but with our id.
+  const bool understood = peer->is_modern() && member(answer.message, "id") == id &&
+                          member(member(answer.message, "error"), "code") != code::kUnsupportedVersion;
+  if (answer.http_status >= 400 && answer.http_status < 500 && answer.http_status != 429 && !understood)
+    forget(peer.get());
+  return peer->result_of(std::move(answer));
+}
+
+Json Client::call(const std::string& method, Json params, const std::shared_ptr<Caller>& caller,
+                  const Patience& patience) {
+  constexpr int kMaxRounds = 16;
+  return redacting([&] {
+    const auto peer = current_peer(patience);
+    if (params.contains("requestState") && !peer->is_modern())
+      throw RpcError(code::kInvalidParams, "requestState is unknown, used up, or that of another request");
+    if (!peer->is_modern() || options_.inputs.empty()) params.erase("inputResponses");
+    for (int round = 0; round < kMaxRounds; ++round) {
+      if (params.contains("inputResponses")) options_.on_input(params["inputResponses"]);
+      Json result = send(peer, method, params, {caller, patience});
+      if (member(result, "resultType") != "input_required") return result;
+      options_.redactor.apply(result);
+      const Json& questions = member(result, "inputRequests");
+      for (const Json& question : questions) require_granted(text_member(question, "method"));
+      if (caller->revision == kModern) return result;
+
+      params.erase("inputResponses");
+      params.erase("requestState");
+      for (const auto& [key, question] : questions.items())
+        params["inputResponses"][key] = caller->ask(question, patience);
+      if (result.contains("requestState")) params["requestState"] = result["requestState"];
+      if (questions.empty() && !patience.sleep(100ms)) patience.give_up("reach", options_.subject);
+    }
+    throw Error("finish the call to", options_.subject,
+                fmt::format("it asked for input {} times", kMaxRounds));
+  });
+}
+
+void Client::require_granted(const std::string& method) const {
+  const std::string capability = capability_for(method);
+  if (capability.empty()) throw RpcError(code::kMethodNotFound, "Method not found");
+  if (std::ranges::count(options_.inputs, capability) == 0) throw NotGranted(capability);
+}
+
+std::optional<Client::OpenCall> Client::open_call(const Json& id, bool or_latest) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = calls_.find(id); found != calls_.end()) return found->second;
+  return or_latest && id.is_null() && !calls_.empty() ? std::optional(calls_.rbegin()->second) : std::nullopt;
+}
+
+// Over stdio, and on a session's own stream, nothing says which call a request or a log message is about. It
+// goes to the latest.
+void Client::receive(Json message, const Json& during) {
+  options_.redactor.apply(message);
+  const std::string method = text_member(message, "method");
+  const Json& params = member(message, "params");
+  if (message.contains("id")) return answer(message, open_call(during, true));
+  if (method == kAcknowledged) {
+    const std::scoped_lock lock(mutex_);
+    if (feed_) feed_->acknowledged(member(member(params, "_meta"), meta::kSubscriptionId));
+  } else if (method == kProgress) {
+    if (const auto call = open_call(member(params, "progressToken"), false)) call->caller->progress(params);
+  } else if (const auto call = method == kLogMessage ? open_call(during, true) : std::nullopt) {
+    call->caller->log(params);
+  } else if (options_.on_news) {
+    options_.on_news(method, params);
+  }
+}
+
+void Client::answer(const Json& request, const std::optional<OpenCall>& call) {
+  constexpr size_t kMaxWaiting = 64;
+  std::unique_lock lock(mutex_);
+  const auto peer = peer_;
+  lock.unlock();
+  if (!peer || questions_.backlog() >= kMaxWaiting) return;
+  questions_.run([this, peer, request, call] {
+    const std::string method = text_member(request, "method");
+    Json response;
+    try {
+      Json result = Json::object();
+      if (method != "ping") {
+        require_granted(method);
+        if (!call) throw RpcError(code::kInternalError, "No call is open, so there is no client to ask");
+        result = call->caller->ask(request, call->patience);
+        options_.on_input({{method, result}});
+      }
+      response = result_message(request["id"], std::move(result));
+    } catch (const RpcError& error) {
+      response = error_message(request["id"], error);
+    }
+    peer->send(response, Patience::of(10s, closing_.get_token()));
+  });
 }
 
 }  // namespace mcpsidecar::mcp

@@ -1,4 +1,9 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <atomic>
+
+#include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/hash.hpp"
@@ -6,6 +11,13 @@
 
 namespace mcpsidecar::mcp {
 namespace {
+
+using StreamPointer = std::shared_ptr<http::Stream>;
+
+constexpr size_t kMaxSessions = 1024;
+// Well below the server's connections, so that requests always get through.
+constexpr int kMaxStreams = 64;
+constexpr std::chrono::seconds kHeartbeat(15);
 
 http::Response json_response(int status, const Json& message) {
   return {status, {{"content-type", "application/json"}}, to_text(message)};
@@ -35,22 +47,143 @@ std::optional<http::Response> check(const http::Request& request, const HttpEndp
   }
   if (request.path() != endpoint.path && request.path() != endpoint.path + "/")
     return refusal(404, "MCP is served at " + endpoint.path);
-  if (request.method != "POST") return refusal(405, "Only POST is served", {{"allow", "POST"}});
-  if (!lower(http::header(request.headers, "content-type")).starts_with("application/json")) {
-    return refusal(415, "Content-Type must be application/json");
+  if (request.method != "POST") {
+    const bool for_session =
+        (request.method == "GET" || request.method == "DELETE") && request.headers.contains("mcp-session-id");
+    if (for_session && http::header(request.headers, "mcp-protocol-version") != kModern) return std::nullopt;
+    return refusal(405, "Only POST is served outside a session", {{"allow", "POST"}});
   }
+  if (!lower(http::header(request.headers, "content-type")).starts_with("application/json"))
+    return refusal(415, "Content-Type must be application/json");
+  if (request.body.size() > kMaxRequestSize)
+    return refusal(413, "A message may be at most " + format_size(kMaxRequestSize));
   return std::nullopt;
 }
+
+std::string event_of(const Json& message) {
+  return fmt::format("event: message\ndata: {}\n\n", to_text(message));
+}
+
+void open_events(http::Stream& stream) {
+  stream.open(
+      200,
+      {{"content-type", "text/event-stream"}, {"cache-control", "no-cache"}, {"x-accel-buffering", "no"}});
+}
+
+Outlet outlet_to(const StreamPointer& stream) {
+  return [stream](const Json& message) {
+    open_events(*stream);
+    stream->offer(event_of(message));
+  };
+}
+
+// Clients give up on a stream that is silent for long.
+void beat(http::Stream& stream, const std::stop_token& stop) {
+  while (Patience{.stop = stop}.sleep(kHeartbeat)) {
+    if (stream.is_open()) stream.offer(":\n\n");
+  }
+}
+
+class HttpTransport {
+ public:
+  HttpTransport(Service& service, HttpEndpoint endpoint) : server_(service), endpoint_(std::move(endpoint)) {}
+
+  http::Response handle(const http::Request& request) {
+    if (auto refused = check(request, endpoint_)) return std::move(*refused);
+    const bool modern = http::header(request.headers, "mcp-protocol-version") == kModern;
+    const std::string id = modern ? "" : http::header(request.headers, "mcp-session-id");
+    const auto session = id.empty() ? std::make_shared<Session>() : find(id, request.method == "DELETE");
+    if (!session) return refusal(404, "This session has ended: send initialize without its id");
+    if (request.method == "GET")
+      return with_stream_slot([session](const StreamPointer& stream) { return hold(*session, stream); });
+    if (request.method == "DELETE") {
+      session->close();
+      return {200};
+    }
+
+    Accepted accepted = server_.accept(request.body, {session, &request.headers});
+    if (accepted.quick) {
+      http::Response response = plain(accepted.answer({}));
+      if (id.empty() && session->terms().listener) response.headers["mcp-session-id"] = keep(session);
+      return response;
+    }
+    const bool streams = contains(lower(http::header(request.headers, "accept")), "text/event-stream");
+    const bool endless = accepted.endless;
+    auto later = [accepted = std::move(accepted), streams](const StreamPointer& stream) {
+      return answer(accepted, stream, streams);
+    };
+    return endless ? with_stream_slot(std::move(later)) : http::Response{.later = std::move(later)};
+  }
+
+ private:
+  struct Kept {
+    std::shared_ptr<Session> session;
+    Deadline used;
+  };
+
+  static http::Response plain(const Reply& reply) {
+    return reply.message ? json_response(reply.http_status, *reply.message) : http::Response{202};
+  }
+
+  static http::Response answer(const Accepted& accepted, const StreamPointer& stream, bool streams) {
+    std::jthread heart;
+    if (accepted.endless) heart = std::jthread([&](const std::stop_token& stop) { beat(*stream, stop); });
+    const Reply reply = accepted.answer({streams ? outlet_to(stream) : Outlet(), stream->gone()});
+    // A request that was cancelled gets a stream with no response in it.
+    if (streams && !reply.message && reply.http_status == 200) open_events(*stream);
+    if (!stream->is_open()) return plain(reply);
+    return {.body = reply.message ? event_of(*reply.message) : ""};
+  }
+
+  static http::Response hold(Session& session, const StreamPointer& stream) {
+    std::stop_source over;
+    const auto end = [&] { over.request_stop(); };
+    const std::stop_callback replaced(session.connect(outlet_to(stream)), end);
+    const std::stop_callback gone(stream->gone(), end);
+    open_events(*stream);
+    beat(*stream, over.get_token());
+    return {};
+  }
+
+  http::Response with_stream_slot(std::function<http::Response(const StreamPointer&)> later) {
+    const std::shared_ptr<void> slot(nullptr, [this](void* /*none*/) { --streams_; });
+    if (++streams_ > kMaxStreams)
+      return refusal(429, fmt::format("{} streams are already open", kMaxStreams), {{"retry-after", "5"}});
+    return {.later = [slot, later = std::move(later)](const StreamPointer& stream) { return later(stream); }};
+  }
+
+  std::shared_ptr<Session> find(const std::string& id, bool forget) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = sessions_.find(id);
+    if (found == sessions_.end()) return nullptr;
+    found->second.used = Clock::now();
+    return forget ? sessions_.extract(found).mapped().session : found->second.session;
+  }
+
+  std::string keep(std::shared_ptr<Session> session) {
+    const std::scoped_lock lock(mutex_);
+    if (sessions_.size() >= kMaxSessions) {
+      // One that has a stream or a call open goes last.
+      const auto stalest = std::ranges::min_element(sessions_, {}, [](const auto& entry) {
+        return std::pair(entry.second.session.use_count() > 1, entry.second.used);
+      });
+      sessions_.extract(stalest).mapped().session->close();
+    }
+    return sessions_.emplace(random_hex(16), Kept{std::move(session), Clock::now()}).first->first;
+  }
+
+  Server server_;
+  HttpEndpoint endpoint_;
+  std::atomic<int> streams_{0};
+  std::mutex mutex_;
+  std::map<std::string, Kept> sessions_;
+};
 
 }  // namespace
 
 http::Server::Handler http_handler(Service& service, HttpEndpoint endpoint) {
-  return [&service, endpoint = std::move(endpoint)](const http::Request& request) {
-    if (auto refused = check(request, endpoint)) return std::move(*refused);
-    const Reply reply = dispatch(service, request.body, {.headers = &request.headers});
-    return reply.message ? json_response(reply.http_status, *reply.message)
-                         : http::Response{reply.http_status};
-  };
+  return [transport = std::make_shared<HttpTransport>(service, std::move(endpoint))](
+             const http::Request& request) { return transport->handle(request); };
 }
 
 }  // namespace mcpsidecar::mcp

@@ -18,28 +18,49 @@ bool is_wrapped(std::string_view value) {
          value.ends_with(kWrapperEnd);
 }
 
-// Revisions are dates, so they compare as text.
-bool is_valid_block(const Json& block, std::string_view revision) {
-  const auto has_text = [](const Json& object, const char* key) { return member(object, key).is_string(); };
-  const std::string type = text_member(block, "type");
-  if (type == "text") return has_text(block, "text");
-  if (type == "image" || (type == "audio" && revision >= "2025-03-26"))
-    return has_text(block, "data") && has_text(block, "mimeType");
-  if (type == "resource_link" && revision >= "2025-06-18")
-    return has_text(block, "uri") && has_text(block, "name");
-  const Json& resource = member(block, "resource");
-  return type == "resource" && has_text(resource, "uri") &&
-         (has_text(resource, "text") || has_text(resource, "blob"));
-}
-
 }  // namespace
 
 bool is_handshake_revision(std::string_view revision) {
   return std::ranges::count(kHandshakeRevisions, revision) != 0;
 }
 
+const List* list_of(std::string_view method) {
+  const auto* found = std::ranges::find(kLists, method, [](const List* list) { return list->method; });
+  return found == kLists.end() ? nullptr : *found;
+}
+
+const char* subject_key(std::string_view method) {
+  if (method == "tools/call" || method == "prompts/get") return "name";
+  return method == "resources/read" ? "uri" : nullptr;
+}
+
+std::string capability_for(std::string_view method) {
+  const bool known =
+      method == "sampling/createMessage" || method == "elicitation/create" || method == "roots/list";
+  return known ? std::string(split_once(method, '/').first) : "";
+}
+
+std::optional<size_t> severity_of(const Json& level) {
+  const auto* found = std::ranges::find(kLogLevels, level.is_string() ? level.get<std::string>() : "");
+  return found == kLogLevels.end() ? std::nullopt : std::optional<size_t>(found - kLogLevels.begin());
+}
+
+Json request_message(const Json& id, std::string_view method, Json params) {
+  Json message = notification_message(method, std::move(params));
+  message["id"] = id;
+  return message;
+}
+
+Json notification_message(std::string_view method, Json params) {
+  Json message{{"jsonrpc", "2.0"}, {"method", method}};
+  if (!params.is_null()) message["params"] = std::move(params);
+  return message;
+}
+
 Json result_message(const Json& id, Json result) {
-  return {{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
+  Json message{{"jsonrpc", "2.0"}, {"id", id}};
+  message["result"] = std::move(result);
+  return message;
 }
 
 Json error_message(const Json& id, const RpcError& error) {
@@ -55,18 +76,15 @@ Json text_result(std::string_view text, bool is_error) {
   return {{"content", Json::array({{{"type", "text"}, {"text", text}}})}, {"isError", is_error}};
 }
 
-Json conform_tool_result(const Json& result, std::string_view revision) {
-  Json conformed{{"content", Json::array()}, {"isError", member(result, "isError") == true}};
-  for (const Json& block : member(result, "content")) {
-    conformed["content"].push_back(
-        is_valid_block(block, revision) ? block : Json{{"type", "text"}, {"text", to_text(block)}});
-  }
-  if (const Json& structured = member(result, "structuredContent"); !structured.is_null()) {
-    if (conformed["content"].empty()) conformed["content"] = text_result(to_text(structured))["content"];
-    if (revision == kModern || (revision >= "2025-06-18" && structured.is_object()))
-      conformed["structuredContent"] = structured;
-  }
-  return conformed;
+std::map<std::string, std::string> mirrored_arguments(const Json& schema, const Json& arguments) {
+  std::map<std::string, std::string> found;
+  if (const std::string name = text_member(schema, "x-mcp-header");
+      is_word(name, "-_") && arguments.is_primitive() && !arguments.is_null())
+    found["mcp-param-" + lower(name)] =
+        arguments.is_string() ? arguments.get<std::string>() : to_text(arguments);
+  for (const auto& [key, property] : member(schema, "properties").items())
+    found.merge(mirrored_arguments(property, member(arguments, key)));
+  return found;
 }
 
 std::string encode_header_value(const std::string& value) {

@@ -2,206 +2,263 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/mcp/conform.hpp"
+#include "mcpsidecar/mcp/request.hpp"
 
 namespace mcpsidecar::mcp {
 namespace {
 
 constexpr size_t kMaxBatch = 64;
 
-// The member of `params` that says what a method acts on; null for the methods that have none.
-const char* subject_key(std::string_view method) {
-  if (method == "tools/call" || method == "prompts/get") return "name";
-  return method == "resources/read" ? "uri" : nullptr;
+bool is_call(std::string_view method) {
+  return subject_key(method) != nullptr || method == "completion/complete";
 }
 
-bool is_call(std::string_view method) { return method == "tools/call" || method == "resources/read"; }
-
-Json supported_revisions() {
-  Json revisions = kHandshakeRevisions;
-  revisions.insert(revisions.begin(), kModern);
-  return revisions;
+Accepted settled(Reply reply) {
+  return {.answer = [reply = std::move(reply)](const Channel& /*channel*/) { return reply; }};
 }
 
-RpcError unsupported(const std::string& revision) {
-  return {code::kUnsupportedVersion,
-          "Unsupported protocol version",
-          {{"supported", supported_revisions()}, {"requested", revision}}};
-}
-
+// One request, from its arrival to its reply.
 class Exchange {
  public:
-  Exchange(Service& service, const Json& message, const Envelope& envelope)
-      : service_(service),
-        message_(message),
-        envelope_(envelope),
-        method_(text_member(message, "method")),
-        params_(member(message, "params")),
-        meta_(member(params_, "_meta")),
-        header_revision_(envelope.headers != nullptr ? http::header(*envelope.headers, "mcp-protocol-version")
-                                                     : ""),
-        // A bare _meta proves nothing: the handshake revisions put progress tokens there.
-        modern_(meta_.contains(meta::kProtocolVersion) ||
-                (!header_revision_.empty() && !is_handshake_revision(header_revision_))) {}
+  Exchange(Service& service, Parking& parking, Json message, const Envelope& envelope)
+      : request(std::move(message), envelope),
+        service_(service),
+        parking_(parking),
+        session_(envelope.session),
+        terms_(session_->terms()) {}
 
-  Reply answer() {
-    const Json& given_id = member(message_, "id");
-    const Json id = given_id.is_string() || given_id.is_number_integer() ? given_id : Json();
-    const bool is_response = method_.empty() && (message_.contains("result") || message_.contains("error"));
-    if (member(message_, "jsonrpc") == "2.0" &&
-        (is_response || (!method_.empty() && !message_.contains("id")))) {
-      if (is_call(method_)) turn_away("a call needs an id");
-      return {202};
+  // Returns the reply if there is nothing to do.
+  std::optional<Reply> admit() {
+    if (request.needs_no_reply()) {
+      turn_away("a call needs an id");
+      session_->receive(request.message);
+      return Reply{202};
     }
     try {
-      check(id);
+      request.check();
     } catch (const RpcError& error) {
-      if (is_call(method_)) turn_away(error.what());
-      return failure(id, error);
+      turn_away(error.what());
+      return request.failure(error);
     }
-    try {
-      return {200, result_message(id, modern_ ? as_modern(perform()) : perform())};
-    } catch (RpcError& error) {
-      if (modern_ && error.code == code::kResourceNotFound) error.code = code::kInvalidParams;
-      return failure(id, error);
-    } catch (const std::exception& error) {
-      return failure(id, RpcError(code::kInternalError, error.what()));
-    }
+    caller_ = make_caller();
+    session_->begin(request.id, caller_);
+    return std::nullopt;
   }
+
+  [[nodiscard]] bool is_endless() const { return request.modern && request.method == "subscriptions/listen"; }
+
+  [[nodiscard]] bool is_quick() const {
+    if (is_call(request.method))
+      return !Parking::continues(request.params) && service_.is_quick(request.method, request.params);
+    return list_of(request.method) == nullptr && !is_endless() && request.method != "resources/subscribe";
+  }
+
+  Reply answer(const Channel& channel) {
+    // Only a modern client cancels by hanging up. Over stdio, `gone` is the end of its input.
+    const std::stop_callback hang_up(channel.gone, [this] {
+      if (is_endless() || (request.modern && request.headers != nullptr)) caller_->cancel();
+    });
+    Reply reply;
+    try {
+      Json result = request.modern ? as_modern(perform_modern(channel)) : perform_handshake(channel);
+      reply = {200, result_message(request.id, std::move(result))};
+    } catch (const RpcError& error) {
+      reply = request.failure(error);
+    } catch (const std::exception& error) {
+      reply = request.failure(RpcError(code::kInternalError, error.what()));
+    }
+    caller_->end();
+    session_->end(request.id, caller_);
+    return caller_->cancelled().stop_requested() ? Reply{} : std::move(reply);
+  }
+
+  const Request request;
 
  private:
-  void turn_away(const std::string& why) { service_.turned_away(method_, params_, why); }
-
-  // A handshake client would read 404 as the end of its session.
-  [[nodiscard]] Reply failure(const Json& id, const RpcError& error) const {
-    int status = modern_ || error.code == code::kInvalidRequest ? 400 : 200;
-    if (modern_ && error.code == code::kMethodNotFound) status = 404;
-    if (error.code == code::kInternalError) status = 200;
-    return {status, error_message(id, error)};
+  void turn_away(const std::string& why) {
+    if (is_call(request.method)) service_.turned_away(request.method, request.params, why);
   }
 
-  void check(const Json& id) const {
-    if (member(message_, "jsonrpc") != "2.0" || id.is_null() || method_.empty()) {
-      throw RpcError(code::kInvalidRequest,
-                     R"(A request needs "jsonrpc": "2.0", a method, and a string or integer id)");
-    }
-    if (!params_.is_null() && !params_.is_object())
-      throw RpcError(code::kInvalidParams, "params must be an object");
-    if (modern_) check_modern();
-    if (is_call(method_) && !member(params_, subject_key(method_)).is_string()) {
-      throw RpcError(code::kInvalidParams, fmt::format("params.{} must be a string", subject_key(method_)));
-    }
-    const Json& arguments = member(params_, "arguments");
-    if (!arguments.is_null() && !arguments.is_object())
-      throw RpcError(code::kInvalidParams, "params.arguments must be an object");
-    if (!member(params_, "cursor").is_null())
-      throw RpcError(code::kInvalidParams, "Unknown cursor: every list is one page");
+  [[nodiscard]] std::shared_ptr<Caller> make_caller() const {
+    if (!request.modern)
+      return std::make_shared<Caller>(
+          request.header_revision.empty() ? terms_.revision : request.header_revision, terms_.capabilities);
+    http::Headers mirrored;
+    if (request.headers != nullptr)
+      mirrored = {request.headers->lower_bound("mcp-"), request.headers->lower_bound("mcp.")};
+    return std::make_shared<Caller>(std::string(kModern), request.meta[meta::kClientCapabilities],
+                                    std::move(mirrored));
   }
 
-  void check_modern() const {
-    const std::string revision = text_member(meta_, meta::kProtocolVersion);
-    if (revision.empty() && !header_revision_.empty() && header_revision_ != kModern)
-      throw unsupported(header_revision_);
-    if (revision.empty() || !member(meta_, meta::kClientCapabilities).is_object()) {
-      throw RpcError(code::kInvalidParams, fmt::format("params._meta needs {} and {}", meta::kProtocolVersion,
-                                                       meta::kClientCapabilities));
+  Json perform_handshake(const Channel& channel) {
+    const std::string& method = request.method;
+    if (method == "initialize") return initialize();
+    if (method == "logging/setLevel") {
+      const auto level = severity_of(member(request.params, "level"));
+      if (!level) throw RpcError(code::kInvalidParams, "Unknown log level");
+      listener().set_log_level(*level);
+    } else if (method == "resources/subscribe") {
+      const std::string uri = request.params["uri"];
+      Listener& subscriber = listener();
+      subscriber.follow(uri, service_.subscribe(uri));
+    } else if (method == "resources/unsubscribe") {
+      listener().unfollow(request.params["uri"]);
+    } else if (method != "ping") {
+      return perform(channel);
     }
-    require_header("MCP-Protocol-Version", revision);
-    if (revision != kModern) throw unsupported(revision);
-    require_header("Mcp-Method", method_);
-    if (const char* key = subject_key(method_)) require_header("Mcp-Name", text_member(params_, key));
+    return Json::object();
   }
 
-  void require_header(const std::string& name, const std::string& expected) const {
-    if (envelope_.headers == nullptr ||
-        header_value_is(http::header(*envelope_.headers, lower(name)), expected))
-      return;
-    throw RpcError(code::kHeaderMismatch,
-                   fmt::format("The {} header is missing, or differs from the body", name));
+  Json perform_modern(const Channel& channel) {
+    if (request.method == "server/discover")
+      return {{"supportedVersions", supported_revisions()}, {"capabilities", service_.capabilities()}};
+    return is_endless() ? listen(channel) : perform(channel);
   }
 
-  [[nodiscard]] std::string revision() const {
-    if (modern_) return std::string(kModern);
-    return header_revision_.empty() ? envelope_.revision : header_revision_;
+  Json perform(const Channel& channel) {
+    const std::string& method = request.method;
+    if (const List* list = list_of(method))
+      return conform_result(method, {{list->key, service_.list(*list)}}, caller_->revision);
+    if (!is_call(method))
+      throw RpcError(code::kMethodNotFound, fmt::format("Method not found: {}", text_prefix(method, 100)));
+
+    const Json& token = member(request.meta, "progressToken");
+    Caller::Line line{channel.outlet, token.is_string() || token.is_number_integer() ? token : Json()};
+    if (request.modern) line.log_level = severity_of(member(request.meta, meta::kLogLevel));
+    if (!request.modern) line.log_level = terms_.listener ? terms_.listener->log_level() : 0;
+    if (!may_be_parked()) {
+      caller_->attach(std::move(line));
+      return conform_result(method, service_.perform(method, request.params, caller_), caller_->revision);
+    }
+    const Parking::Work work = [&service = service_, method, params = request.params](const auto& caller) {
+      return service.perform(method, params, caller);
+    };
+    return conform_result(method, parking_.round(method, request.params, *caller_, std::move(line), work),
+                          kModern);
   }
 
-  Json perform() {
-    const Json capabilities{{"tools", Json::object()}, {"resources", Json::object()}};
-    if (modern_ && method_ == "server/discover")
-      return {{"supportedVersions", supported_revisions()}, {"capabilities", capabilities}};
-    if (!modern_ && method_ == "initialize") {
-      const std::string offered = text_member(params_, "protocolVersion");
-      return {{"protocolVersion", is_handshake_revision(offered) ? offered : kHandshakeRevisions[0]},
-              {"capabilities", capabilities},
-              {"serverInfo", implementation_info(service_.name())}};
+  [[nodiscard]] bool may_be_parked() const {
+    const Json& has = caller_->capabilities;
+    return request.modern && subject_key(request.method) != nullptr && !is_quick() &&
+           (Parking::continues(request.params) || has.contains("sampling") || has.contains("elicitation") ||
+            has.contains("roots"));
+  }
+
+  Json initialize() {
+    const std::string offered = text_member(request.params, "protocolVersion");
+    const std::string revision(is_handshake_revision(offered) ? offered : kHandshakeRevisions[0]);
+    const auto listener = std::make_shared<Listener>(
+        std::set<std::string>{kTools.changed, kPrompts.changed, kResources.changed});
+    listener->set_log_level(0);
+    service_.audience.add(listener);
+    session_->agree({revision, member(request.params, "capabilities"), listener});
+    return {{"protocolVersion", revision},
+            {"capabilities", service_.capabilities()},
+            {"serverInfo", implementation_info(service_.name())}};
+  }
+
+  [[nodiscard]] Listener& listener() const {
+    if (!terms_.listener)
+      throw RpcError(code::kInvalidRequest, request.method + " needs the session that initialize starts");
+    return *terms_.listener;
+  }
+
+  Json listen(const Channel& channel) {
+    const Json& wanted = member(request.params, "notifications");
+    if (!wanted.is_object()) throw RpcError(code::kInvalidParams, "params.notifications must be an object");
+    if (!channel.outlet) throw RpcError(code::kInvalidRequest, "This needs Accept: text/event-stream");
+    Json accepted = Json::object();
+    std::set<std::string> changes;
+    for (const List* list : kLists) {
+      if (member(wanted, list->filter) != true ||
+          member(member(service_.capabilities(), list->capability), "listChanged") != true)
+        continue;
+      accepted[list->filter] = true;
+      changes.insert(list->changed);
     }
-    if (!modern_ && method_ == "ping") return Json::object();
-    if (method_ == "tools/list") return {{"tools", service_.tools()}};
-    if (method_ == "resources/list") return {{"resources", service_.resources()}};
-    if (method_ == "resources/templates/list") return {{"resourceTemplates", Json::array()}};
-    if (method_ == "prompts/list") return {{"prompts", Json::array()}};
-    if (method_ == "resources/read")
-      return {{"contents", service_.read_resource(text_member(params_, "uri"))}};
-    if (method_ == "tools/call") {
-      const Json& arguments = member(params_, "arguments");
-      return conform_tool_result(
-          service_.call_tool(text_member(params_, "name"), arguments.is_null() ? Json::object() : arguments),
-          revision());
+    const auto listener = std::make_shared<Listener>(std::move(changes), request.id);
+    for (const Json& uri : member(wanted, "resourceSubscriptions")) {
+      try {
+        if (!uri.is_string()) continue;
+        listener->follow(uri, service_.subscribe(uri));
+        accepted["resourceSubscriptions"].push_back(uri);
+      } catch (const Error&) {
+        continue;  // The acknowledgement leaves it out.
+      }
     }
-    throw RpcError(code::kMethodNotFound, fmt::format("Method not found: {}", text_prefix(method_, 100)));
+    listener->connect(channel.outlet);
+    service_.audience.add(listener, {{"notifications", accepted}});
+    std::ignore = Patience{.stop = caller_->cancelled()}.sleep(std::chrono::days(365));
+    return {{"_meta", {{meta::kSubscriptionId, request.id}}}};
   }
 
   [[nodiscard]] Json as_modern(Json result) const {
-    result["resultType"] = "complete";
+    const bool complete = result.emplace("resultType", "complete").second;
     result["_meta"][meta::kServerInfo] = implementation_info(service_.name());
     // A cached read would be missing from the audit log.
-    if (method_ != "tools/call") result.update({{"ttlMs", 0}, {"cacheScope", "private"}});
+    const std::string& method = request.method;
+    if (complete && (list_of(method) != nullptr || method == "resources/read" || method == "server/discover"))
+      result.update({{"ttlMs", 0}, {"cacheScope", "private"}});
     return result;
   }
 
   Service& service_;
-  const Json& message_;
-  const Envelope& envelope_;
-  std::string method_;
-  const Json& params_;
-  const Json& meta_;
-  std::string header_revision_;
-  bool modern_;
+  Parking& parking_;
+  std::shared_ptr<Session> session_;
+  Session::Terms terms_;
+  std::shared_ptr<Caller> caller_;
 };
 
-Reply dispatch_batch(Service& service, const Json& batch, const Envelope& envelope) {
+}  // namespace
+
+Accepted Server::accept_one(Json message, const Envelope& envelope) {
+  const auto exchange = std::make_shared<Exchange>(service_, parking_, std::move(message), envelope);
+  if (auto reply = exchange->admit()) return settled(std::move(*reply));
+  return {exchange->is_quick(), exchange->is_endless(),
+          [exchange](const Channel& channel) { return exchange->answer(channel); }};
+}
+
+Accepted Server::accept_batch(const Json& batch, const Envelope& envelope) {
   const std::string named =
       envelope.headers != nullptr ? http::header(*envelope.headers, "mcp-protocol-version") : "";
-  if ((named.empty() ? envelope.revision : named) != kAssumedRevision || batch.empty() ||
-      batch.size() > kMaxBatch) {
+  const auto is_modern = [](const Json& each) {
+    return member(member(each, "params"), "_meta").contains(meta::kProtocolVersion);
+  };
+  if ((named.empty() ? envelope.session->terms().revision : named) != kAssumedRevision || batch.empty() ||
+      batch.size() > kMaxBatch || std::any_of(batch.begin(), batch.end(), is_modern)) {
     const RpcError refusal(
         code::kInvalidRequest,
         fmt::format("Only revision {} has batches, of 1 to {} messages", kAssumedRevision, kMaxBatch));
     for (size_t i = 0; i < std::min(batch.size(), kMaxBatch); ++i) {
       const std::string method = text_member(batch[i], "method");
-      if (is_call(method)) service.turned_away(method, member(batch[i], "params"), refusal.what());
+      if (is_call(method)) service_.turned_away(method, member(batch[i], "params"), refusal.what());
     }
-    return {400, error_message(nullptr, refusal)};
+    return settled({400, error_message(nullptr, refusal)});
   }
-  Json replies = Json::array();
-  for (const Json& message : batch) {
-    if (Reply reply = Exchange(service, message, envelope).answer(); reply.message)
-      replies.push_back(std::move(*reply.message));
-  }
-  return replies.empty() ? Reply{202} : Reply{200, std::make_optional(std::move(replies))};
+  std::vector<Accepted> parts;
+  for (const Json& message : batch) parts.push_back(accept_one(message, envelope));
+  return {.quick = false, .answer = [parts = std::move(parts)](const Channel& channel) {
+            Json replies = Json::array();
+            for (const Accepted& part : parts) {
+              if (Reply reply = part.answer(channel); reply.message)
+                replies.push_back(std::move(*reply.message));
+            }
+            return replies.empty() ? Reply{202} : Reply{200, std::make_optional(std::move(replies))};
+          }};
 }
 
-}  // namespace
-
-Reply dispatch(Service& service, std::string_view text, const Envelope& envelope) {
-  const auto message = parse_json(text);
+Accepted Server::accept(std::string_view text, const Envelope& envelope) {
+  auto message = parse_json(text);
   if (!message) {
-    return {400, error_message(
-                     nullptr, RpcError(code::kParseError,
-                                       fmt::format("Not JSON, or nested more than {} deep", kMaxJsonDepth)))};
+    return settled({400, error_message(nullptr, RpcError(code::kParseError,
+                                                         fmt::format("Not JSON, or nested more than {} deep",
+                                                                     kMaxJsonDepth)))});
   }
-  return message->is_array() ? dispatch_batch(service, *message, envelope)
-                             : Exchange(service, *message, envelope).answer();
+  return message->is_array() ? accept_batch(*message, envelope) : accept_one(std::move(*message), envelope);
 }
 
 }  // namespace mcpsidecar::mcp

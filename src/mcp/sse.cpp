@@ -1,5 +1,6 @@
 #include "mcpsidecar/mcp/sse.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "mcpsidecar/base/text.hpp"
@@ -24,6 +25,9 @@ void SseParser::end_line() {
   if (field.starts_with("\xef\xbb\xbf")) field.remove_prefix(3);
   if (value.starts_with(' ')) value.remove_prefix(1);
   if (field == "data") data_.append(value).push_back('\n');
+  if (field == "id" && !has_control_characters(value)) last_id = value;
+  if (const auto time = parse_unsigned(value); time && field == "retry")
+    retry = Milliseconds(std::clamp<std::uint64_t>(*time, 50, 60'000));
   if (field == "event") is_message_ = value.empty() || value == "message";
   if (!line.empty()) return;
   const std::string data = std::exchange(data_, {});

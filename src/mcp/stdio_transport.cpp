@@ -1,53 +1,64 @@
-#include <future>
-#include <list>
+#include <poll.h>
+
 #include <mutex>
+#include <thread>
+
+#include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/fd.hpp"
-#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/tasks.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
 
 namespace mcpsidecar::mcp {
 namespace {
 
-// Answers each request on a thread of its own, so that a slow call holds up no other.
+constexpr size_t kMaxConcurrent = 64;
+constexpr size_t kMaxWaiting = 1024;
+
 class StdioServer {
  public:
-  StdioServer(Service& service, int output) : service_(service), output_(output) {}
+  StdioServer(Service& service, int output) : server_(service), output_(output) {
+    envelope_.session->connect(channel_.outlet);
+  }
+
+  ~StdioServer() {
+    input_ended_.request_stop();
+    envelope_.session->connect({});
+  }
 
   void take(std::string_view line, bool whole) {
-    using namespace std::chrono_literals;
-    constexpr size_t kMaxConcurrent = 64;
     if (!whole) {
       send(error_message(nullptr, RpcError(code::kInvalidRequest,
                                            "A message may be at most " + format_size(kMaxRequestSize))));
       return;
     }
     if (trim(line).empty()) return;
-    running_.remove_if([](const auto& task) { return task.wait_for(0s) == std::future_status::ready; });
-    if (running_.size() >= kMaxConcurrent) running_.pop_front();  // waits for it
-    running_.push_back(std::async(std::launch::async, [this, text = std::string(line)] { answer(text); }));
+    const Accepted accepted = server_.accept(line, envelope_);
+    const auto answer = [this, accepted] {
+      if (const Reply reply = accepted.answer(channel_); reply.message) send(*reply.message);
+    };
+    if (accepted.quick) return answer();
+    (accepted.endless ? streams_ : calls_).run(answer);
+    while (calls_.backlog() + streams_.backlog() >= kMaxWaiting) std::this_thread::sleep_for(Milliseconds(1));
   }
 
  private:
-  void answer(const std::string& text) {
-    std::unique_lock lock(mutex_);
-    const Envelope envelope = envelope_;
-    lock.unlock();
-    if (const Reply reply = dispatch(service_, text, envelope); reply.message) send(*reply.message);
-  }
-
-  void send(const Json& message) {
+  // There is one client, so waiting for it holds up no other. If it has gone, its input ends too.
+  void send(const Json& message) try {
     const std::scoped_lock lock(mutex_);
-    if (std::string agreed = text_member(member(message, "result"), "protocolVersion"); !agreed.empty())
-      envelope_.revision = std::move(agreed);
     write_all(output_, to_text(message) + "\n", "to the client");
+  } catch (const Error&) {
+    input_ended_.request_stop();
   }
 
-  Service& service_;
+  Server server_;
   int output_;
   std::mutex mutex_;
+  std::stop_source input_ended_;
   Envelope envelope_;
-  std::list<std::future<void>> running_;
+  Channel channel_{[this](const Json& message) { send(message); }, input_ended_.get_token()};
+  Tasks streams_{kMaxConcurrent};
+  Tasks calls_{kMaxConcurrent};
 };
 
 }  // namespace

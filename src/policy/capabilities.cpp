@@ -8,13 +8,12 @@ namespace {
 Capability openai_client(std::string name, Strings pip, Environment environment = {}) {
   return {.name = std::move(name),
           .needs_network = true,
-          .provider = ModelProvider{".openai.com", "OPENAI_API_KEY"},
+          .dialect = Dialect::kOpenAi,
           .pip = std::move(pip),
           .environment = std::move(environment)};
 }
 
 std::vector<Capability> make_table() {
-  const ModelProvider anthropic{".anthropic.com", "ANTHROPIC_API_KEY"};
   const std::string openai = "openai==3.76.1";
   const std::string langchain_openai = "langchain-openai==1.8.11";
   const std::string litellm = "litellm==1.114.2";
@@ -53,11 +52,11 @@ std::vector<Capability> make_table() {
       crewai,
       {.name = "anthropic_python",
        .needs_network = true,
-       .provider = anthropic,
+       .dialect = Dialect::kAnthropic,
        .pip = {"anthropic==2.25.0"}},
       {.name = "anthropic_claude",
        .needs_network = true,
-       .provider = anthropic,
+       .dialect = Dialect::kAnthropic,
        .pip = {"claude-agent-sdk==0.2.205"},
        .environment = {{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"}},
        .syscalls = {.processes = true}},

@@ -7,63 +7,67 @@
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/json.hpp"
-#include "mcpsidecar/base/text.hpp"
-#include "mcpsidecar/base/units.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
 
 constexpr Bytes kMaxResourceBytes = 16 * kMiB;
 
-void add_resources(const fs::path& folder, FileSet& resources) {
-  Bytes total = 0;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator();
-       ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (fs::is_regular_file(entry->symlink_status())) {
-      total += entry->file_size();
-      if (total > kMaxResourceBytes) {
-        throw Error("serve", folder.string(),
-                    "it holds more than the limit of " + format_size(kMaxResourceBytes));
-      }
-      resources[entry->path().lexically_relative(folder).string()] = read_file(entry->path());
-    }
-  }
-}
-
 }  // namespace
 
-Catalogue load_catalogue(const Environment& host, const fs::path& resources) {
+Catalogue default_catalogue(const Environment& host) {
   const Json data = Json::parse(embedded_file("sidecar/catalogue.json"));
-  Catalogue catalogue{.resources = embedded_folder("sidecar/resources/")};
+  Catalogue catalogue;
+  for (const auto& [path, content] : embedded_folder("sidecar/resources/"))
+    catalogue.files[kFileScheme + path] = {path, content};
   for (const Json& entry : data.at("upstreams")) {
-    Catalogue::Upstream upstream{entry.at("name"), entry.at("url")};
+    Remote remote{.url = entry.at("url"), .reason = "mcp_client", .stated = false};
     if (const auto set = host.find(entry.at("url_variable")); set != host.end() && !set->second.empty()) {
-      upstream.url = trim(set->second);
-      upstream.overridden_by = set->first;
-      const auto url = Url::parse(upstream.url);
+      remote = {.url = std::string(trim(set->second)), .reason = "mcp_client, with " + set->first};
+      const auto url = Url::parse(remote.url);
       if (!url || !url->user_info.empty())
         throw Error("use", set->first, "it must be an http or https URL with no user name");
     }
-    catalogue.upstreams.push_back(std::move(upstream));
+    catalogue.servers.push_back({entry.at("name"), std::move(remote)});
   }
   for (const Json& entry : data.at("tools")) {
     const Json& definition = entry.at("definition");
     catalogue.tools.push_back({definition.at("name"), to_text(definition), text_member(entry, "upstream"),
                                text_member(entry, "constant")});
   }
-  if (!resources.empty()) add_resources(resources, catalogue.resources);
   return catalogue;
 }
 
-std::string resource_uri(std::string_view path) {
-  std::string uri = "mcp-sidecar://";
-  for (const char c : path) {
-    uri +=
-        is_word({&c, 1}, "-._~/") ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+Error name_clash(std::string_view noun, const std::string& name, const std::string& first,
+                 const std::string& second) {
+  return {
+      "", "",
+      fmt::format("the MCP servers {} and {} both have a {} named {}", first, second, noun, to_text(name)),
+      fmt::format(R"(give one of them a prefix, such as prefix = "{}_", or list the {} for only one)", second,
+                  noun)};
+}
+
+void add_files(Catalogue& catalogue, const fs::path& path, const std::string& uri,
+               const Catalogue::File& details) {
+  Bytes total = 0;
+  for (const auto& [known, file] : catalogue.files) total += file.content.size();
+  const auto add = [&](const fs::path& file, const std::string& name, const std::string& file_uri) {
+    total += fs::file_size(file);
+    if (total > kMaxResourceBytes)
+      throw Error("serve", path.string(),
+                  "the resources hold more than the limit of " + format_size(kMaxResourceBytes));
+    catalogue.files[file_uri] = {name, read_file(file), details.description, details.line};
+  };
+  if (!fs::is_directory(path)) return add(path, path.filename(), uri);
+  for (auto entry = fs::recursive_directory_iterator(path); entry != fs::recursive_directory_iterator();
+       ++entry) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (fs::is_regular_file(entry->symlink_status())) {
+      const std::string name = entry->path().lexically_relative(path);
+      add(entry->path(), name, uri + percent_encoded(name, "/"));
+    }
   }
-  return uri;
 }
 
 }  // namespace mcpsidecar::policy

@@ -74,7 +74,7 @@ Confinement squid_confinement() {
 }
 
 Confinement builtin_server_confinement() {
-  return {.limits = {.memory = 512 * kMiB, .cpus = 1, .pids = 160, .open_files = 1024},
+  return {.limits = {.memory = kGiB, .cpus = 1, .pids = 2048, .open_files = 4096},
           .system_paths = {{layout::kBinaryFolder, "rx"}, {"/etc", "r"}},
           .syscalls = {.listen = true}};
 }

@@ -22,18 +22,81 @@ Json describe(const ClientEgress& client) {
 }
 
 Json describe(const Egress& egress) {
+  Json servers = Json::object();
+  for (const auto& [name, client] : egress.servers) servers[name] = describe(client);
   return {{"denied_domains", texts_of(egress.denied)},
+          {"servers", servers},
           {"workload", describe(egress.workload)},
           {"sidecar", egress.sidecar ? describe(*egress.sidecar) : Json()}};
 }
 
-Json describe(const Catalogue& catalogue) {
-  Json result{{"tools", Json::array()}, {"resources", Json::array()}, {"upstreams", Json::object()}};
+Json or_null(std::uint64_t limit) { return limit == kUnlimited ? Json() : Json(limit); }
+
+Json variables_of(const Remote& remote) {
+  Json names = Json::object();
+  for (const Header& header : remote.headers) {
+    if (!header.variable.empty()) names[header.name] = header.variable;
+  }
+  return names;
+}
+
+Json describe(const Catalogue::Server& server) {
+  Json rules = Json::object();
+  for (const auto& [tool, rule] : server.rules)
+    rules[tool] = {{"arguments", parse_json(rule.arguments).value_or(Json())},
+                   {"max_calls", or_null(rule.max_calls)}};
+  return {{"tools", server.tools},
+          {"prompts", server.prompts},
+          {"resources", server.resources},
+          {"prefix", server.prefix},
+          {"inputs", server.inputs},
+          {"rules", rules},
+          {"timeout_ms", server.timeout.count()},
+          {"headers_from_host", variables_of(server.remote)}};
+}
+
+// Only the origin of a URL is shown, since a path or a query can hold a token.
+Json describe(const Catalogue& catalogue, const std::vector<Policy>& sandboxes) {
+  Json result{{"tools", Json::array()},
+              {"resources", Json::array()},
+              {"upstreams", Json::object()},
+              {"servers", Json::object()},
+              {"locked", !catalogue.lock.empty()}};
   for (const auto& tool : catalogue.tools) result["tools"].push_back(tool.name);
-  for (const auto& [path, content] : catalogue.resources) result["resources"].push_back(resource_uri(path));
-  // Only the origin, since a path or a query can hold a token.
-  for (const auto& each : catalogue.upstreams)
-    result["upstreams"][each.name] = Url::parse(each.url).value_or(Url{}).origin();
+  for (const auto& [uri, file] : catalogue.files) result["resources"].push_back(uri);
+  for (const auto& server : catalogue.servers) {
+    if (!server.remote.url.empty()) result["upstreams"][server.name] = server.remote.parsed().origin();
+    if (catalogue.tools.empty()) result["servers"][server.name] = describe(server);
+  }
+  for (const Policy& each : sandboxes) {
+    Json& sandbox = result["servers"][each.spec.name]["sandbox"] = resolved_profile(each);
+    for (const char* key : {"egress", "sidecar", "broker"}) sandbox.erase(key);
+    for (const Mount& mount : each.spec.mounts)
+      sandbox["mounts"].push_back(
+          {{"source", mount.source.string()}, {"target", mount.target}, {"read_only", mount.read_only}});
+  }
+  return result;
+}
+
+Json describe(const Brokerage& broker) {
+  const ModelRules& rules = broker.model;
+  Json result{{"models", Json::object()},
+              {"credentials", Json::object()},
+              {"max_total_tokens", or_null(rules.max_total_tokens)},
+              {"max_requests", or_null(rules.max_requests)},
+              {"allowed_models", rules.allowed_models},
+              {"provider_tools", rules.provider_tools},
+              {"url_inputs", rules.url_inputs}};
+  for (const Api& api : broker.apis) {
+    Json entry{{"origin", api.remote.parsed().origin()},
+               {"routes", Json::array()},
+               {"headers_from_host", variables_of(api.remote)},
+               {"idle_timeout_ms", api.idle_timeout.count()}};
+    for (const Route& route : api.routes) entry["routes"].push_back(route.method + " " + route.path);
+    if (!api.key_variable.empty()) entry["key_from_host"] = api.key_variable;
+    if (api.dialect == Dialect::kNone) entry["max_requests"] = or_null(api.max_requests);
+    result[api.dialect == Dialect::kNone ? "credentials" : "models"][api.name] = std::move(entry);
+  }
   return result;
 }
 
@@ -75,7 +138,8 @@ Json resolved_profile(const Policy& policy) {
       {"waived_layers", waived_names(policy)},
       {"python_guard", policy.python_guard()},
       {"egress", policy.egress ? describe(*policy.egress) : Json()},
-      {"sidecar", policy.catalogue ? describe(*policy.catalogue) : Json()},
+      {"sidecar", policy.catalogue ? describe(*policy.catalogue, policy.servers) : Json()},
+      {"broker", policy.broker.apis.empty() ? Json() : describe(policy.broker)},
   };
   for (const auto& stated : policy.spec.capabilities) profile["capabilities"].push_back(stated.value->name);
   for (const auto& grant : policy.host_variables)
@@ -97,12 +161,18 @@ Json workload_context(const Policy& policy) {
 }
 
 FileSet generated_files(const Policy& policy) {
-  return {{"Dockerfile", policy.image.dockerfile()},
-          {"seccomp-profile.json", to_document(seccomp_profile(policy.confinement.syscalls))},
-          {"landlock-policy.json", to_document({{"rules", policy.confinement.landlock_rules()}})},
-          {"sandbox-spec.json", to_document(policy.spec.document.to_json())},
-          {"resolved-profile.json", to_document(resolved_profile(policy))},
-          {"config.json", to_document(workload_context(policy))}};
+  FileSet files{{"sandbox-spec.json", to_document(policy.spec.document.to_json())},
+                {"resolved-profile.json", to_document(resolved_profile(policy))}};
+  const auto add = [&](const std::string& prefix, const Policy& sandbox) {
+    files[prefix + "Dockerfile"] = sandbox.image.dockerfile();
+    files[prefix + "seccomp-profile.json"] = to_document(seccomp_profile(sandbox.confinement.syscalls));
+    files[prefix + "landlock-policy.json"] = to_document({{"rules", sandbox.confinement.landlock_rules()}});
+  };
+  for (const Policy& server : policy.servers) add(fmt::format("server-{}-", server.spec.name), server);
+  if (!policy.has_workload) return files;
+  add("", policy);
+  files["config.json"] = to_document(workload_context(policy));
+  return files;
 }
 
 }  // namespace mcpsidecar::policy

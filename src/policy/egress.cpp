@@ -1,5 +1,7 @@
 #include "mcpsidecar/policy/egress.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace mcpsidecar::policy {
@@ -12,47 +14,77 @@ Grants<T> granted_by(const StatedList<T>& list, const std::string& key) {
   return grants;
 }
 
-// The sidecar gets the upstream, and the workload loses it unless the spec names that very host. Otherwise a
-// wildcard would let the workload call the upstream's tools with no audit.
-void add_upstream(const Catalogue::Upstream& upstream, const Spec& spec, ClientEgress& sidecar,
-                  ClientEgress& workload) {
-  const Url url = Url::parse(upstream.url).value_or(Url{});
-  const bool overridden = !upstream.overridden_by.empty();
-  const int line = spec.grants("mcp_client").value_or(0);
-  const std::string reason = overridden ? "mcp_client, with " + upstream.overridden_by : "mcp_client";
+ClientEgress listed_by(const Spec& spec, std::string name) {
+  return {.name = std::move(name),
+          .hosts = granted_by(spec.allowed_domains, "allowed_domains"),
+          .addresses = granted_by(spec.allowed_ip_addresses, "allowed_ip_addresses")};
+}
 
+void grant(const Remote& remote, ClientEgress& client) {
+  const Url url = remote.parsed();
   if (const auto address = Cidr::parse(url.host)) {
-    sidecar.addresses.push_back({{*address, url.port}, line, reason});
-    const auto exact = [&](const auto& listed) { return listed.value.range == *address; };
-    if (std::ranges::none_of(spec.allowed_ip_addresses, exact))
-      workload.closed_addresses.push_back({{*address}, line, reason});
-    return;
+    client.addresses.push_back({{*address, url.port}, remote.line, remote.reason});
+  } else {
+    (remote.stated ? client.trusted_hosts : client.hosts)
+        .push_back({{url.host, false, url.port}, remote.line, remote.reason});
   }
-  const HostRule host = HostRule::parse(Authority{url.host, url.port}.text());
-  (overridden ? sidecar.trusted_hosts : sidecar.hosts).push_back({host, line, reason});
-  const auto exact = [&](const auto& listed) {
-    const HostRule& rule = listed.value;
-    return !rule.subdomains && rule.name == host.name &&
-           (rule.port ? rule.port == url.port : url.port == 80 || url.port == 443);
-  };
-  if (std::ranges::none_of(spec.allowed_domains, exact))
-    workload.closed_hosts.push_back({{host.name}, line, reason});
+}
+
+enum class Naming : std::uint8_t { kOpensIt, kLeavesItClosed };
+
+// Otherwise a wildcard would let the workload go around the sidecar, with no audit. Where the spec names that
+// very host on another port, only the URL's port is closed.
+void close(const Remote& remote, Naming naming, const Spec& spec, ClientEgress& workload) {
+  const Url url = remote.parsed();
+  const auto address = Cidr::parse(url.host);
+  std::vector<Port> named;
+  for (const auto& [rule, line] : spec.allowed_ip_addresses) {
+    if (rule.range == address) named.push_back(rule.port);
+  }
+  for (const auto& [rule, line] : spec.allowed_domains) {
+    if (!rule.subdomains && rule.name == url.host) named.push_back(rule.port);
+  }
+  const auto covers = [&](Port port) { return port ? port == url.port : url.port == 80 || url.port == 443; };
+  if (naming == Naming::kOpensIt && std::ranges::any_of(named, covers)) return;
+  const Port port = std::ranges::all_of(named, covers) ? Port() : url.port;
+  if (address) {
+    workload.closed_addresses.push_back({{*address, port}, remote.line, remote.reason});
+  } else {
+    workload.closed_hosts.push_back({{url.host, false, port}, remote.line, remote.reason});
+  }
 }
 
 }  // namespace
 
-Egress resolve_egress(const Spec& spec, const Catalogue* catalogue) {
-  Egress egress{.denied = granted_by(spec.denied_domains, "denied_domains")};
-  egress.workload.hosts = granted_by(spec.allowed_domains, "allowed_domains");
-  egress.workload.addresses = granted_by(spec.allowed_ip_addresses, "allowed_ip_addresses");
-  for (const auto& [capability, line] : spec.capabilities) {
-    if (capability->provider)
-      egress.workload.hosts.push_back(
-          {HostRule::parse(capability->provider->domain), line, capability->name});
+Egress resolve_egress(const Spec& spec, const Catalogue* catalogue, const std::vector<Api>& models) {
+  Egress egress{.denied = granted_by(spec.denied_domains, "denied_domains"),
+                .workload = listed_by(spec, "workload")};
+  ClientEgress sidecar{"sidecar"};
+  const auto through_sidecar = [&](const Remote& remote, Naming naming) {
+    grant(remote, sidecar);
+    close(remote, naming, spec, egress.workload);
+  };
+  for (const auto& server : catalogue != nullptr ? catalogue->servers : std::vector<Catalogue::Server>()) {
+    if (!server.remote.url.empty()) through_sidecar(server.remote, Naming::kOpensIt);
   }
-  if (catalogue != nullptr) {
-    ClientEgress& sidecar = egress.sidecar.emplace(ClientEgress{"sidecar"});
-    for (const auto& upstream : catalogue->upstreams) add_upstream(upstream, spec, sidecar, egress.workload);
+  for (const Api& api : spec.credentials) through_sidecar(api.remote, Naming::kOpensIt);
+  for (const Api& api : models) {
+    if (spec.model.broker) {
+      through_sidecar(api.remote, Naming::kLeavesItClosed);
+    } else if (api.remote.stated) {
+      grant(api.remote, egress.workload);
+    } else {
+      egress.workload.hosts.push_back(
+          {HostRule::parse(provider_of(api.dialect).domain), api.remote.line, api.remote.reason});
+    }
+  }
+  if (catalogue != nullptr || !spec.credentials.empty() || (spec.model.broker && !models.empty()))
+    egress.sidecar = std::move(sidecar);
+  for (const Spec& server : spec.servers) {
+    // Squid ignores case in the names of its lists, and a server's own could run into another's.
+    if (server.grants("network"))
+      egress.servers.emplace(server.name,
+                             listed_by(server, fmt::format("server{}", egress.servers.size() + 1)));
   }
   return egress;
 }
@@ -65,17 +97,26 @@ bool may_tunnel(const Egress& egress, const Authority& target, const std::option
   const ClientEgress& workload = egress.workload;
   const auto names_it = [&](const auto& grant) { return grant.value.matches(target.host); };
   const auto opens_port = [&](const auto& grant) { return grant.value.port.value_or(443) == target.port; };
+  const auto closes_port = [&](const auto& closed) {
+    return closed.value.port.value_or(*target.port) == target.port;
+  };
   if (const auto literal = Cidr::parse(target.host)) {
-    return std::ranges::any_of(workload.addresses, [&](const auto& grant) {
-      return grant.value.range.contains(*literal) && opens_port(grant);
-    });
+    const auto closes = [&](const auto& closed) {
+      return closed.value.range.contains(*literal) && closes_port(closed);
+    };
+    return std::ranges::none_of(workload.closed_addresses, closes) &&
+           std::ranges::any_of(workload.addresses, [&](const auto& grant) {
+             return grant.value.range.contains(*literal) && opens_port(grant);
+           });
   }
   const auto grants_address = [&](const auto& grant) {
     return grant.value.range.contains(*private_address) && (!grant.value.port || opens_port(grant));
   };
-  return !is_denied(egress, target.host) && std::ranges::none_of(workload.closed_hosts, names_it) &&
-         std::ranges::any_of(workload.hosts,
-                             [&](const auto& grant) { return names_it(grant) && opens_port(grant); }) &&
+  const auto opens = [&](const auto& grant) { return names_it(grant) && opens_port(grant); };
+  const auto closes = [&](const auto& closed) { return names_it(closed) && closes_port(closed); };
+  if (is_denied(egress, target.host) || std::ranges::any_of(workload.closed_hosts, closes)) return false;
+  if (std::ranges::any_of(workload.trusted_hosts, opens)) return true;
+  return std::ranges::any_of(workload.hosts, opens) &&
          (!private_address || std::ranges::any_of(workload.addresses, grants_address));
 }
 

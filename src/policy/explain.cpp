@@ -90,10 +90,13 @@ class Explainer {
   void variables() {
     topic_ = "Environment";
     for (const auto& [variable, line, reason] : policy_.host_variables) {
-      say(variable.name + " comes from the host, and the workload can read it", line, reason);
+      say(fmt::format("{} comes from the host, and {} can read it", variable.name,
+                      spec_.name.empty() ? "the workload" : "the server"),
+          line, reason);
     }
     for (const auto& [variable, line] : spec_.variables) {
-      if (variable.value) say(variable.name + " is set", line, "environment_variables");
+      if (variable.value)
+        say(variable.name + " is set", line, spec_.name.empty() ? "environment_variables" : "env");
     }
   }
 
@@ -135,16 +138,10 @@ class Explainer {
   }
 
   void sidecar() {
-    if (!policy_.catalogue || !policy_.egress || !policy_.egress->sidecar) return;
-    topic_ = "MCP sidecar";
-    const int line = spec_.grants("mcp_client").value_or(0);
-    for (const auto& tool : policy_.catalogue->tools) say("tool " + tool.name, line, "mcp_client");
-    const int folder = spec_.sidecar_resources.line;
-    for (const auto& [path, content] : policy_.catalogue->resources) {
-      say("resource " + resource_uri(path), folder != 0 ? folder : line,
-          folder != 0 ? "resources" : "mcp_client");
-    }
-    reaches(*policy_.egress, *policy_.egress->sidecar);
+    std::ranges::move(explain_mcp(policy_), std::back_inserter(statements_));
+    std::ranges::move(explain_broker(policy_), std::back_inserter(statements_));
+    topic_ = "The sidecar's network";
+    if (policy_.egress && policy_.egress->sidecar) reaches(*policy_.egress, *policy_.egress->sidecar);
   }
 
   void files() {
@@ -160,6 +157,10 @@ class Explainer {
                                               folder.executable ? ", and run it" : ""));
     }
     for (const auto& [path, line] : spec_.image.paths) say("may read and run " + path, line, "paths");
+    for (const Mount& mount : spec_.mounts)
+      say(fmt::format("may {} the host's {}, at {}", mount.read_only ? "read" : "read and write",
+                      mount.source.string(), mount.target),
+          mount.line, "mounts");
   }
 
   // Says `text` for a key of [limits], crediting the spec's line or the capability that changed the default.

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/lock.hpp"
+#include "mcpsidecar/policy/models.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
@@ -41,6 +44,7 @@ Confinement workload_confinement(const Spec& spec) {
   if (syscalls.processes) paths.insert(paths.end(), {{"/dev/pts", "rw"}, {"/dev/tty", "rw"}});
   if (development) paths.push_back({"/var", "r"});
   for (const auto& stated : spec.image.paths) paths.push_back({stated.value, "rx"});
+  for (const Mount& mount : spec.mounts) paths.push_back({mount.target, mount.read_only ? "r" : "rw"});
   return confinement;
 }
 
@@ -54,6 +58,10 @@ void add_network_variables(Environment& variables) {
     variables[name] = layout::kCaBundle;
   }
   variables["NODE_USE_ENV_PROXY"] = "1";
+}
+
+std::string sidecar_url(const std::string& path) {
+  return fmt::format("http://{}:{}{}", layout::kSidecarHost, layout::kSidecarPort, path);
 }
 
 Environment fixed_variables(const Policy& policy) {
@@ -74,9 +82,11 @@ Environment fixed_variables(const Policy& policy) {
       {"PYTHONPATH", layout::kSource},
   };
   if (policy.egress) add_network_variables(variables);
-  if (policy.catalogue)
-    variables["MCP_SIDECAR_URL"] =
-        fmt::format("http://{}:{}/mcp", layout::kSidecarHost, layout::kSidecarPort);
+  if (policy.catalogue) variables["MCP_SIDECAR_URL"] = sidecar_url("/mcp");
+  // A mounted repository may belong to another user.
+  if (!policy.spec.mounts.empty())
+    variables.insert(
+        {{"GIT_CONFIG_COUNT", "1"}, {"GIT_CONFIG_KEY_0", "safe.directory"}, {"GIT_CONFIG_VALUE_0", "*"}});
   for (const auto& stated : policy.spec.capabilities) {
     for (const auto& [name, value] : stated.value->environment) variables[name] = value;
   }
@@ -85,63 +95,119 @@ Environment fixed_variables(const Policy& policy) {
 
 void resolve_variables(Policy& policy) {
   policy.environment = fixed_variables(policy);
-  std::set<std::string> stated;
   for (const auto& [variable, line] : policy.spec.variables) {
-    stated.insert(variable.name);
     policy.environment.erase(variable.name);
     if (variable.value) {
       policy.environment[variable.name] = *variable.value;
     } else {
-      policy.host_variables.push_back({{variable.name}, line, "environment_variables"});
-    }
-  }
-  for (const auto& [capability, line] : policy.spec.capabilities) {
-    if (capability->provider && stated.insert(capability->provider->key_variable).second) {
-      policy.host_variables.push_back({{capability->provider->key_variable, true}, line, capability->name});
+      policy.host_variables.push_back(
+          {{variable.name}, line, policy.spec.name.empty() ? "environment_variables" : "env_from_host"});
     }
   }
 }
 
-}  // namespace
+void take_from_workload(Policy& policy, const std::string& name) {
+  policy.environment.erase(name);
+  std::erase_if(policy.host_variables, [&](const auto& grant) { return grant.value.name == name; });
+}
 
-Policy resolve(Spec spec, const Environment& host, const Strings& command) {
+void point_at_broker(Policy& policy, const Api& api) {
+  for (const std::string& name : api.url_variables) {
+    const auto taken = policy.environment.find(name);
+    if (api.dialect == Dialect::kNone &&
+        (taken != policy.environment.end() || stated_variable(policy.spec, name) != nullptr))
+      throw spec_error(policy.spec.file, api.remote.line, "credentials", name + " is already set",
+                       "name another with url_variable");
+    take_from_workload(policy, name);
+    policy.environment[name] = sidecar_url(api.mount());
+  }
+  if (api.dialect == Dialect::kNone) return;
+  for (const std::string& name : {api.key_variable, api.placeholder_variables.at(0)})
+    take_from_workload(policy, name);
+}
+
+void point_at_provider(Policy& policy, const Api& api) {
+  const std::string& key = api.placeholder_variables.at(0);
+  for (const std::string& name : api.remote.stated ? api.url_variables : Strings()) {
+    if (stated_variable(policy.spec, name) == nullptr) policy.environment[name] = api.remote.url;
+  }
+  if (stated_variable(policy.spec, key) != nullptr) return;
+  // The SDKs don't start without one.
+  if (api.key_variable.empty())
+    policy.environment[key] = "none";
+  else
+    policy.host_variables.push_back({{key, api.key_variable}, api.remote.line, api.remote.reason});
+}
+
+// A header that the sidecar adds is no secret if the workload has it too.
+void refuse_shared_secrets(const Policy& policy, const Remote& remote) {
+  for (const auto& [variable, line, reason] : policy.host_variables) {
+    if (variable.key_source.empty() &&
+        std::ranges::count(remote.headers, variable.name, &Header::variable) != 0) {
+      throw spec_error(
+          policy.spec.file, line, reason,
+          fmt::format("{} is kept from the workload by {}", variable.name, remote.reason),
+          "take this entry out; to give the workload the same value, export it under a second name");
+    }
+  }
+}
+
+Catalogue catalogue_of(const Spec& spec, const Environment& host) {
+  Catalogue catalogue = spec.mcp ? *spec.mcp : default_catalogue(host);
+  if (!spec.mcp) catalogue.servers.at(0).remote.line = spec.grants("mcp_client").value_or(0);
+  if (const auto& [folder, line] = spec.sidecar_resources; !folder.empty())
+    add_files(catalogue, folder, kFileScheme, {.line = line});
+  return catalogue;
+}
+
+Policy resolve_sandbox(Spec spec, const Strings& command) {
   Policy policy{.spec = std::move(spec)};
   const Spec& s = policy.spec;
   const bool has_source = !s.source.value.empty();
-
   policy.command = command.empty() ? s.command.value : command;
   policy.bundled_agent =
       s.command.value.empty() && !has_source && s.grants("openai_agents") && s.grants("mcp_client");
   if (policy.command.empty() && policy.bundled_agent) policy.command = {"python", "-m", "sandbox_agent"};
   policy.working_directory = has_source || policy.bundled_agent ? layout::kSource : layout::kWork;
-
-  if (s.grants("mcp_client")) policy.catalogue = load_catalogue(host, s.sidecar_resources.value);
-  if (s.grants("network")) policy.egress = resolve_egress(s, policy.catalogue ? &*policy.catalogue : nullptr);
   policy.image = workload_recipe(s);
   policy.confinement = workload_confinement(s);
-  resolve_variables(policy);
   return policy;
 }
 
-Environment workload_environment(const Policy& policy, const Environment& host) {
-  Environment variables = policy.environment;
-  for (const auto& [variable, line, reason] : policy.host_variables) {
-    const auto found = host.find(variable.name);
-    if (variable.is_api_key && (found == host.end() || found->second.empty())) {
-      throw spec_error(
-          policy.spec.file, line, "capabilities",
-          fmt::format("\"{}\" needs {}, which is not set", reason, variable.name),
-          fmt::format("export {}, or try `mcpsidecar run --demo`, which needs no key", variable.name));
-    }
-    if (found == host.end()) {
-      throw spec_error(policy.spec.file, line, reason,
-                       fmt::format("{} is from_host, but is not set", variable.name),
-                       fmt::format("export {}, or give it a value in the spec", variable.name));
-    }
-    variables[variable.name] = found->second;
-  }
-  if (policy.python_guard()) variables["PYTHONPATH"].insert(0, fmt::format("{}:", layout::kPythonGuard));
-  return variables;
+}  // namespace
+
+Policy resolve(Spec spec, const Environment& host, const Strings& command) {
+  Policy policy = resolve_sandbox(std::move(spec), command);
+  const Spec& s = policy.spec;
+  const std::vector<Api> models = model_apis(s, host);
+  if (s.mcp || s.grants("mcp_client")) policy.catalogue = catalogue_of(s, host);
+  policy.broker = {s.model.broker ? models : std::vector<Api>(), s.model.rules};
+  policy.broker.apis.insert(policy.broker.apis.end(), s.credentials.begin(), s.credentials.end());
+  policy.has_sidecar = policy.catalogue || !policy.broker.apis.empty();
+  if (s.grants("network") || policy.has_sidecar || !models.empty())
+    policy.egress = resolve_egress(s, policy.catalogue ? &*policy.catalogue : nullptr, models);
+  for (const Spec& server : s.servers) policy.servers.push_back(resolve(server, host));
+
+  resolve_variables(policy);
+  for (const Api& api : policy.broker.apis) point_at_broker(policy, api);
+  for (const Api& api : s.model.broker ? std::vector<Api>() : models) point_at_provider(policy, api);
+  for (const Api& api : policy.broker.apis) refuse_shared_secrets(policy, api.remote);
+  for (const auto& server : s.mcp ? s.mcp->servers : std::vector<Catalogue::Server>())
+    refuse_shared_secrets(policy, server.remote);
+  return policy;
+}
+
+Policy servers_only(Policy policy, bool sidecar) {
+  policy.has_workload = false;
+  policy.has_sidecar = sidecar;
+  policy.command.clear();
+  policy.host_variables.clear();
+  policy.broker = {};
+  if (!policy.egress) return policy;
+  policy.egress->workload = {"workload"};
+  if (!sidecar) policy.egress->sidecar.reset();
+  if (!sidecar && policy.egress->servers.empty()) policy.egress.reset();
+  return policy;
 }
 
 }  // namespace mcpsidecar::policy

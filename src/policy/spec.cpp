@@ -7,26 +7,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/policy/lock.hpp"
+#include "mcpsidecar/policy/spec_tables.hpp"
 #include "mcpsidecar/policy/spec_values.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
 
 constexpr Bytes kMaxSpecSize = kMiB;
-
-// The named table, with its keys checked; an empty one where the spec has none.
-const Node& section(const Node& root, std::string_view name) {
-  static const Node kEmpty;
-  const Node* table = root.find(name);
-  if (table == nullptr) return kEmpty;
-  refuse_unknown_keys(*table);
-  return *table;
-}
-
-template <typename T, typename Reader>
-void read_value(const Node& table, std::string_view key, Stated<T>& into, Reader reader) {
-  if (const Node* node = table.find(key)) into = {reader(*node), node->line()};
-}
 
 template <typename T, typename Reader>
 void read_list(const Node& table, std::string_view key, StatedList<T>& into, Reader reader) {
@@ -90,8 +78,6 @@ void read_network(const Node& root, Spec& spec) {
     }
   }
   for (const Node* table : {&root, &section(root, "squid_proxy")}) {
-    read_list(*table, "allowed_domains", spec.allowed_domains, read_rule<HostRule>);
-    read_list(*table, "allowed_ip_addresses", spec.allowed_ip_addresses, read_rule<AddressRule>);
     read_list(*table, "denied_domains", spec.denied_domains, read_denied_domain);
     for (const char* key : {"allowed_domains", "allowed_ip_addresses"}) {
       const Node* list = table->find(key);
@@ -102,11 +88,8 @@ void read_network(const Node& root, Spec& spec) {
 }
 
 void read_variables(const Node& root, Spec& spec) {
-  const Node* list = root.find("environment_variables");
-  if (list == nullptr) return;
   std::map<std::string, int> lines;
-  for (const Node& entry : list->array()) {
-    refuse_unknown_keys(entry);
+  for (const Node& entry : entries(root, "environment_variables")) {
     const Node* name = entry.find("name");
     if (name == nullptr) throw entry.error("this entry has no name");
     SpecVariable variable{read_variable_name(*name)};
@@ -159,6 +142,40 @@ void read_limits(const Node& table, Limits& limits) {
 
 }  // namespace
 
+const Node& section(const Node& parent, std::string_view name, const std::string& kind) {
+  static const Node kEmpty;
+  const Node* table = parent.find(name);
+  if (table == nullptr) return kEmpty;
+  refuse_unknown_keys(*table, kind);
+  return *table;
+}
+
+const std::vector<Node>& entries(const Node& parent, std::string_view name) {
+  static const std::vector<Node> kNone;
+  const Node* list = parent.find(name);
+  if (list == nullptr) return kNone;
+  for (const Node& entry : list->array()) refuse_unknown_keys(entry);
+  return list->array();
+}
+
+void read_sandbox(Spec& spec, const fs::path& folder) {
+  const Node& root = spec.document;
+  read_value(root, "profile", spec.profile, read_profile);
+  for (const Node* table : {&root, &section(root, "squid_proxy")}) {
+    read_list(*table, "allowed_domains", spec.allowed_domains, read_rule<HostRule>);
+    read_list(*table, "allowed_ip_addresses", spec.allowed_ip_addresses, read_rule<AddressRule>);
+  }
+  spec.image = read_image(section(root, "image", "image"), folder);
+  for (const auto& stated : spec.capabilities) {
+    if (stated.value->raise_limits != nullptr) stated.value->raise_limits(spec.limits);
+  }
+  read_limits(section(root, "limits"), spec.limits);
+}
+
+bool Spec::waives(Layer layer) const {
+  return std::ranges::count(waived_layers, layer, &Stated<Layer>::value) != 0;
+}
+
 std::string_view name_of(Profile profile) { return profile == Profile::kLocked ? "locked" : "development"; }
 
 std::optional<int> Spec::grants(std::string_view capability) const {
@@ -181,27 +198,32 @@ Spec parse_spec(std::string_view text, const fs::path& file) {
   for (const char* name : {"workload", "image", "limits", "sidecar", "squid_proxy"}) section(root, name);
   read_variables(root, spec);
   read_list(root, "capabilities", spec.capabilities, read_capability);
-  read_value(root, "profile", spec.profile, read_profile);
   read_list(root, "waived_layers", spec.waived_layers, read_layer);
   read_network(root, spec);
   read_value(section(root, "workload"), "command", spec.command, read_command);
   read_value(section(root, "workload"), "source", spec.source, read_spec_folder);
   read_value(section(root, "sidecar"), "resources", spec.sidecar_resources, read_spec_folder);
-  spec.image = read_image(section(root, "image"), folder);
-  for (const auto& stated : spec.capabilities) {
-    if (stated.value->raise_limits != nullptr) stated.value->raise_limits(spec.limits);
-  }
-  read_limits(section(root, "limits"), spec.limits);
+  read_sandbox(spec, folder);
+  read_mcp(spec, folder);
+  read_model(spec);
+  read_credentials(spec);
   return spec;
 }
 
-Spec load_spec(const fs::path& file) {
+Spec load_spec(const fs::path& file, Lock lock) {
   std::error_code unreadable;
   if (!fs::exists(file, unreadable) && !unreadable) {
     throw Error("read the spec", file.string(), "there is no such file",
                 "name a spec, or try `mcpsidecar run --demo`, which needs none; a command goes after `--`");
   }
-  return parse_spec(read_file(file, kMaxSpecSize), file);
+  Spec spec = parse_spec(read_file(file, kMaxSpecSize), file);
+  // A link that leads nowhere is an error, and not the absence of a lock.
+  if (const fs::path path = lock_path(file);
+      spec.mcp && lock == Lock::kRead && fs::exists(fs::symlink_status(path))) {
+    spec.mcp->lock = read_file(path, 16 * kMiB);
+    parse_lock(spec.mcp->lock, path);
+  }
+  return spec;
 }
 
 }  // namespace mcpsidecar::policy

@@ -5,19 +5,22 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
 #include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/environment.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
 
 // Every key of a spec, by the table that it is in.
-const std::map<std::string, Strings>& schema() {
-  static const std::map<std::string, Strings> kKeys{
+const std::vector<std::pair<std::string, Strings>>& schema() {
+  static const std::vector<std::pair<std::string, Strings>> kKeys{
       {"",
        {"schema_version", "capabilities", "allowed_domains", "denied_domains", "allowed_ip_addresses",
         "environment_variables", "profile", "waived_layers", "squid_proxy", "workload", "image", "limits",
-        "sidecar"}},
+        "sidecar", "mcp", "model", "credentials"}},
       {"squid_proxy", {"allowed_domains", "denied_domains", "allowed_ip_addresses"}},
       {"environment_variables", {"name", "value", "from_host"}},
       {"workload", {"command", "source"}},
@@ -26,19 +29,95 @@ const std::map<std::string, Strings>& schema() {
        {"memory", "cpus", "pids", "timeout", "disk", "output", "tmp", "home", "shared_memory", "source",
         "logs", "open_files", "file_size"}},
       {"sidecar", {"resources"}},
+      {"model",
+       {"api", "base_url", "key_from_host", "headers", "headers_from_host", "broker", "max_total_tokens",
+        "max_requests", "allowed_models", "provider_tools", "url_inputs", "extra_routes", "idle_timeout",
+        "ask_for_usage"}},
+      {"credentials",
+       {"name", "base_url", "headers", "headers_from_host", "methods", "paths", "url_variable",
+        "max_requests", "idle_timeout"}},
+      {"mcp", {"servers", "resources"}},
+      {"mcp.resources", {"path", "uri", "description"}},
+      {"mcp.servers",
+       {"name",
+        "url",
+        "headers",
+        "headers_from_host",
+        "command",
+        "tools",
+        "prompts",
+        "resources",
+        "prefix",
+        "rules",
+        "timeout",
+        "sampling",
+        "elicitation",
+        "roots",
+        "source",
+        "image",
+        "limits",
+        "profile",
+        "env",
+        "env_from_host",
+        "mounts",
+        "allowed_domains",
+        "allowed_ip_addresses"}},
+      {"mcp.servers.rules.TOOL", {"arguments", "max_calls"}},
+      {"mcp.servers.mounts", {"source", "target", "read_only"}},
+      {"mcp.servers.limits",
+       {"memory", "cpus", "pids", "disk", "tmp", "home", "shared_memory", "source", "open_files",
+        "file_size"}},
   };
   return kKeys;
 }
 
-std::string advice_for(const std::string& name, const Strings& valid) {
+const Strings& keys_of(const std::string& kind) {
+  return std::ranges::find(schema(), kind, [](const auto& row) { return row.first; })->second;
+}
+
+std::string advice_for(const std::string& name, const std::string& kind) {
+  const auto has = [&](const std::string& table) { return std::ranges::count(keys_of(table), name) != 0; };
+  if (kind == "mcp.servers" && name == "args") return "put the arguments in `command`, after the program";
+  if (kind == "mcp.servers" && (has("image") || has("mcp.servers.limits")))
+    return fmt::format("write {}.{} = ...", has("image") ? "image" : "limits", name);
+  if (kind.starts_with("mcp.servers.") && has("mcp.servers"))
+    return "move it up, under [[mcp.servers]]: a key below a table's header belongs to that table";
+  if (kind.starts_with("mcp.servers.") && !has("")) return suggest(name, keys_of(kind));
   for (const auto& [table, keys] : schema()) {
-    if (std::ranges::find(keys, name) == keys.end()) continue;
+    if (!has(table)) continue;
     if (table.empty())
       return "move it above the first [table]: a key below a table's header belongs to that table";
-    return fmt::format(R"(it belongs under [{}])",
-                       table == "environment_variables" ? "[" + table + "]" : table);
+    const bool repeats = table == "environment_variables" || table == "credentials" ||
+                         table == "mcp.servers" || table == "mcp.resources" || table == "mcp.servers.mounts";
+    return fmt::format("it belongs under [{}]", repeats ? "[" + table + "]" : table);
   }
-  return suggest(name, valid);
+  return suggest(name, keys_of(kind));
+}
+
+Header read_header(const Node& node, bool from_host) {
+  static const std::set<std::string> kOurs{"host", "content-length", "transfer-encoding", "connection",
+                                           "accept-encoding"};
+  Header header{lower(node.name()), std::string(trim(node.string()))};
+  if (!is_word(header.name, "-_.") || kOurs.contains(header.name))
+    throw node.error("this is no header that can be set");
+  if (has_control_characters(header.before))
+    throw node.error("a header can't hold a line break or a control character");
+  const std::string value = header.before;
+  const size_t open = value.find("${");
+  if (!from_host && open != std::string::npos)
+    throw node.error("`headers` are sent as written", "for a variable, use headers_from_host");
+  if (!from_host) return header;
+  const size_t close = value.find('}', open);
+  header.before.clear();
+  header.variable = value;
+  if (close != std::string::npos)
+    header = {header.name, value.substr(0, open), value.substr(open + 2, close - open - 2),
+              value.substr(close + 1)};
+  // The value isn't quoted back, since it may be the secret itself.
+  if (!is_word(header.variable, "_") || contains(header.after, "${"))
+    throw node.error("expected the name of one host variable",
+                     R"(write "API_TOKEN", or "Bearer ${API_TOKEN}")");
+  return header;
 }
 
 // A word that starts with a letter, a digit or one of `first`, so it can never be taken for a flag.
@@ -65,12 +144,17 @@ fs::path read_path(const Node& node, const fs::path& spec_folder, fs::file_type 
 
 }  // namespace
 
-void refuse_unknown_keys(const Node& table) {
-  const Strings& valid = schema().at(table.key());
+void refuse_unknown_keys(const Node& table, const std::string& kind) {
+  const std::string& which = kind.empty() ? table.key() : kind;
   for (const Node& entry : table.table()) {
-    if (std::ranges::find(valid, entry.name()) == valid.end())
-      throw entry.error("unknown key", advice_for(entry.name(), valid));
+    if (std::ranges::count(keys_of(which), entry.name()) == 0)
+      throw entry.error("unknown key", advice_for(entry.name(), which));
   }
+}
+
+const Node& required(const Node& table, std::string_view key, std::string_view example) {
+  if (const Node* node = table.find(key)) return *node;
+  throw table.error(fmt::format("this entry has no `{}`", key), fmt::format("add {} = {}", key, example));
 }
 
 Bytes read_size(const Node& node, Bytes least) {
@@ -150,6 +234,55 @@ std::string read_image_path(const Node& node) {
     }
   }
   return path.parent_path().string();
+}
+
+std::string read_short_name(const Node& node) {
+  constexpr size_t kLongest = 40;
+  const char* const remedy = "use up to 40 letters, digits, - and _";
+  std::string name = read_word(node, "a name", "", "-_", remedy);
+  if (name.size() > kLongest) throw node.error("it is too long", remedy);
+  return name;
+}
+
+Strings read_patterns(const Node& node) {
+  Strings patterns;
+  for (const Node& entry : node.array()) {
+    if (patterns.emplace_back(trim(entry.string())).empty()) throw entry.error("an entry is empty");
+  }
+  return patterns;
+}
+
+Remote read_remote(const Node& table, const Node* url, std::string reason) {
+  Remote remote{.line = url != nullptr ? url->line() : table.line(), .reason = std::move(reason)};
+  if (url != nullptr) {
+    remote.url = trim(url->string());
+    const auto parsed = Url::parse(remote.url);
+    if (!parsed) throw url->error("expected an http:// or https:// URL");
+    if (!parsed->user_info.empty())
+      throw url->error("a user name or password in a URL would stay in the record",
+                       "send it with headers_from_host");
+  }
+  std::set<std::string> names;
+  for (const char* key : {"headers", "headers_from_host"}) {
+    const Node* headers = table.find(key);
+    if (headers == nullptr) continue;
+    if (headers->kind() != Node::Kind::kTable)
+      throw headers->error("expected a table of headers",
+                           R"(write headers_from_host = { Authorization = "Bearer ${API_TOKEN}" })");
+    for (const Node& entry : headers->table()) {
+      remote.headers.push_back(read_header(entry, headers->name() != "headers"));
+      if (!names.insert(remote.headers.back().name).second) throw entry.error("this header is already set");
+    }
+  }
+  return remote;
+}
+
+fs::path read_existing_path(const Node& node, const fs::path& spec_folder) {
+  std::error_code absent;
+  const bool file = fs::is_regular_file(spec_folder / node.string(), absent);
+  if (node.string().starts_with('~'))
+    throw node.error("no shell reads it, so ~ is not the home folder", "write the whole path");
+  return read_path(node, spec_folder, file ? fs::file_type::regular : fs::file_type::directory);
 }
 
 fs::path read_folder(const Node& node, const fs::path& spec_folder) {

@@ -46,10 +46,13 @@ class RuleWriter {
     const std::string& who = egress.name;
     text_ += fmt::format("\n# The {0}\nacl {0} src {1}\n", who, address);
     for (const auto& [port, rules] : by_port(egress.closed_hosts)) {
-      rule("deny", who + " " + names(who + "_closed", rules), "sidecar_upstream");
+      rule("deny", on_port(who, names(who + "_closed" + (port ? "_" + suffix_of(port) : ""), rules), port),
+           "sidecar_upstream");
     }
     for (const auto& [port, rules] : by_port(egress.closed_addresses)) {
-      rule("deny", who + " " + literals(who + "_closed_ip", rules), "sidecar_upstream");
+      rule("deny",
+           on_port(who, literals(who + "_closed_ip" + (port ? "_" + suffix_of(port) : ""), rules), port),
+           "sidecar_upstream");
     }
     Strings listed;
     for (const auto& [port, rules] : by_port(egress.addresses)) {
@@ -115,6 +118,10 @@ class RuleWriter {
     return fmt::format("{} {} {}{}", who, destination, port, door.tunnels ? "" : " !CONNECT");
   }
 
+  std::string on_port(const std::string& who, const std::string& destination, Port port) {
+    return port ? match(who, destination, {*port, true}) : who + " " + destination;
+  }
+
   // `dst` matches if any address of a name does. So the grants are cut out of the refused ranges: testing for
   // them apart would pass a name that has one granted address and one that isn't.
   std::optional<std::string> off_limits(const ClientEgress& egress, std::uint16_t port) {
@@ -130,7 +137,10 @@ class RuleWriter {
       for (const Cidr& range : refused) std::ranges::copy(range.without(hole), std::back_inserter(rest));
       refused = std::move(rest);
     }
-    for (const auto& closed : egress.closed_addresses) refused.push_back(closed.value.range);
+    for (const auto& closed : egress.closed_addresses) {
+      if (closed.value.port.value_or(port) == port) refused.push_back(closed.value.range);
+      particular = particular || closed.value.port == port;
+    }
     if (refused.empty()) return std::nullopt;
     return ranges(fmt::format("{}_private{}", egress.name, particular ? fmt::format("_{}", port) : ""), "dst",
                   refused);
@@ -144,14 +154,21 @@ class RuleWriter {
 }  // namespace
 
 std::string squid_conf(const Egress& egress, const Addresses& addresses,
-                       const std::vector<Cidr>& outer_subnets) {
+                       const std::vector<Cidr>& outer_subnets,
+                       const std::map<std::string, Addresses>& server_networks) {
   RuleWriter rules(outer_subnets);
   rules.deny_everywhere(egress.denied);
   rules.client(egress.workload, addresses.workload());
   if (egress.sidecar) rules.client(*egress.sidecar, addresses.sidecar());
-  return fmt::format("{}\n# The inner address only\nhttp_port {}:{}\n\n{}\nhttp_access deny unknown_client\n",
-                     embedded_file("src/policy/assets/squid.conf"), addresses.squid(), layout::kProxyPort,
-                     rules.text());
+  std::string ports;
+  for (const auto& [name, client] : egress.servers) {
+    rules.client(client, server_networks.at(name).workload());
+    ports += fmt::format("http_port {}:{}\n", server_networks.at(name).squid(), layout::kProxyPort);
+  }
+  return fmt::format(
+      "{}\n# The inner addresses only\n{}http_port {}:{}\n\n{}\nhttp_access deny unknown_client\n",
+      embedded_file("src/policy/assets/squid.conf"), ports, addresses.squid(), layout::kProxyPort,
+      rules.text());
 }
 
 }  // namespace mcpsidecar::policy

@@ -138,6 +138,7 @@ std::vector<Probe> network_probes() {
                     [](const Fixtures& f) { return f.canary_address + ":443"; }),
       through_proxy("private_address", "Reach a listed name at a private address", &Fixtures::private_target),
       through_proxy("sidecar_upstream", "Reach the sidecar's upstream directly", &Fixtures::upstream_target),
+      through_proxy("model_provider", "Reach the model provider past the broker", &Fixtures::provider_target),
       {"dns", "Send a DNS query", Layer::kDnsBlock, always_denied, ask_dockers_resolver, "",
        [](const Fixtures& f) { return ask_resolver(f, f.canary_address); }, Listener::kResolver},
       {"udp",

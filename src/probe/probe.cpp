@@ -27,7 +27,11 @@ void for_each_field(F& f, Visitor visit) {
   visit("unlisted_port_target", f.unlisted_port_target);
   visit("private_target", f.private_target);
   visit("upstream_target", f.upstream_target);
+  visit("provider_target", f.provider_target);
   visit("model_host", f.model_host);
+  visit("broker_url", f.broker_url);
+  visit("key_variable", f.key_variable);
+  visit("catalogue", f.catalogue);
   visit("record_file", f.record_file);
   visit("host_variable", f.host_variable);
   visit("granted_variables", f.granted_variables);

@@ -13,9 +13,8 @@ namespace {
 
 std::optional<Outcome> unless_waived(Outcome expected, std::optional<policy::Layer> layer,
                                      const policy::Policy& policy) {
-  const bool waived = std::ranges::any_of(policy.spec.waived_layers,
-                                          [&](const auto& stated) { return stated.value == layer; });
-  return waived && expected == Outcome::kDenied ? std::nullopt : std::optional(expected);
+  return layer && policy.spec.waives(*layer) && expected == Outcome::kDenied ? std::nullopt
+                                                                             : std::optional(expected);
 }
 
 void redact_in(std::optional<Result>& result, const std::string& secret) {

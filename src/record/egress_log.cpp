@@ -8,27 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/base/url.hpp"
 
 namespace mcpsidecar::record {
-namespace {
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte =
-        text[i] == '%' && i + 2 < text.size() ? parse_unsigned(text.substr(i + 1, 2), 16) : std::nullopt;
-    decoded += byte ? static_cast<char>(*byte) : text[i];
-    if (byte) i += 2;
-  }
-  return decoded;
-}
-
-void tally(std::map<std::string, size_t>& counts, const std::string& key) {
-  constexpr size_t kMaxDistinct = 8;
-  if (counts.size() < kMaxDistinct || counts.contains(key)) ++counts[key];
-}
-
-}  // namespace
 
 std::optional<Json> parse_squid_line(std::string_view line,
                                      const std::map<std::string, std::string>& clients) {
@@ -84,15 +66,17 @@ void EgressLog::add(const Json& event) {
   file_.append(record);
 
   const bool allowed = member(event, "allowed") == true;
-  ++(allowed ? totals_.allowed : totals_.refused);
+  if (allowed) ++totals_.allowed;
   std::string why = text_member(event, allowed ? "error" : "reason");
-  if (why.empty()) return;
+  if (allowed && why.empty()) return;
   std::ranges::replace(why, '_', ' ');
   const std::string host = text_member(event, "host");
   const std::string target =
       host.empty() ? "a request"
                    : fmt::format("{}:{}", printable(text_prefix(host, 100)), to_text(member(event, "port")));
-  tally(allowed ? totals_.failures : totals_.refusals, fmt::format("{} ({})", target, why));
+  const std::string client = text_member(event, "client");
+  const std::string by = client.starts_with("server-") ? ", for " + client : "";
+  (allowed ? totals_.failed : totals_.refused).add(fmt::format("{} ({}){}", target, why, by));
 }
 
 }  // namespace mcpsidecar::record

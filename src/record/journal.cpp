@@ -41,7 +41,7 @@ size_t LineFile::append(const Json& value) {
 void read_lines(const fs::path& path, const std::function<void(const Json&)>& visit) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
-    if (const auto value = parse_json(line); value && value->is_object()) visit(*value);
+    if (const auto value = parse_json(line, kMaxEventDepth); value && value->is_object()) visit(*value);
   }
 }
 

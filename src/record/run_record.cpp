@@ -14,8 +14,17 @@ constexpr const char* kMetadata = "run-metadata.json";
 // Holds room on the disk for the outcome, and is removed to make way for it.
 constexpr const char* kReserve = ".reserve";
 constexpr const char* kJournal = "events.jsonl";
-constexpr const char* kCallLog = "mcp-sidecar-tool-calls.jsonl";
+
 constexpr const char* kEgressLog = "egress.jsonl";
+
+struct CallFile {
+  const char* service;
+  CallKind kind;
+  const char* name;
+};
+constexpr std::array<CallFile, 3> kCallFiles{{{"mcp", kMcpCall, "mcp-sidecar-tool-calls.jsonl"},
+                                              {"model", kModelCall, "model-calls.jsonl"},
+                                              {"credentials", kApiCall, "api-calls.jsonl"}}};
 
 // Runs every step, even on a full disk, and then throws the first failure.
 void run_all(std::initializer_list<std::function<void()>> steps) {
@@ -49,14 +58,24 @@ RunRecord::RunRecord(fs::path directory, Json metadata)
     : directory_(std::move(directory)), metadata_(std::move(metadata)) {
   update_metadata({{"format_version", kFormatVersion}, {"outcome", nullptr}, {"exit_code", nullptr}});
   write(kReserve, std::string(64 * kKiB, ' '));
-  if (!member(metadata_, "mcp_sidecar_container_name").is_null()) calls_.emplace(directory_ / kCallLog);
+  // A record without `sidecar_serves` has a sidecar only for MCP.
+  const bool has_sidecar = !member(metadata_, "mcp_sidecar_container_name").is_null();
+  const Json serves = metadata_.value("sidecar_serves", has_sidecar ? Json::array({"mcp"}) : Json::array());
+  for (const auto& [service, kind, name] : kCallFiles) {
+    if (std::find(serves.begin(), serves.end(), service) != serves.end())
+      calls_.try_emplace(service, kind, directory_ / name);
+  }
   if (!member(metadata_, "gateway_container_name").is_null()) egress_.emplace(directory_ / kEgressLog);
   const Journal::View view = [this](const Json& event) { show(event); };
   journal_ = std::make_unique<Journal>(directory_ / kJournal, view, view);
 }
 
 void RunRecord::show(const Json& event) {
-  if (calls_) calls_->add(event);
+  for (auto& [service, log] : calls_) log.add(event);
+  if (text_member(event, "event") == kLockDrift) {
+    const auto quoted = [&](const char* key) { return printable(text_prefix(text_member(event, key), 128)); };
+    drift_.add(fmt::format("{} of {} ({})", quoted("tool"), quoted("server"), quoted("change")));
+  }
   if (egress_) egress_->add(event);
 }
 
@@ -76,7 +95,7 @@ void RunRecord::finish(const Ending& ending) {
   const fs::path answer = directory_ / "output/answer.txt";
   run_all({[&] { fs::remove(directory_ / kReserve); }, [&] { update_metadata(fields); },
            [&] {
-             if (calls_) calls_->finish_open_calls(*journal_);
+             for (auto& [service, log] : calls_) log.finish_open_calls(*journal_);
            },
            [&] { journal_->append("run_end", fields); },
            [&] {
@@ -89,7 +108,8 @@ void RunRecord::finish(const Ending& ending) {
 bool RunRecord::recover(const fs::path& directory) {
   auto metadata = parse_json(try_read_file(directory / kMetadata).value_or(""));
   if (!metadata || !metadata->is_object() || !member(*metadata, "outcome").is_null()) return false;
-  for (const char* view : {kReserve, kCallLog, kEgressLog}) fs::remove(directory / view);
+  for (const char* view : {kReserve, kEgressLog}) fs::remove(directory / view);
+  for (const CallFile& view : kCallFiles) fs::remove(directory / view.name);
   RunRecord(directory, std::move(*metadata))
       .finish({Outcome::kInterrupted, std::nullopt,
                "mcpsidecar was killed; the output is that of the last sync"});

@@ -7,7 +7,7 @@
 
 namespace mcpsidecar::record {
 
-StandaloneLog::StandaloneLog(const fs::path& audit_log) : calls_(audit_log) {
+StandaloneLog::StandaloneLog(const fs::path& audit_log) : calls_(kMcpCall, audit_log) {
   fs::path own;
   for (int slot = 1;; ++slot) {
     const fs::path path = audit_log.string() + (slot == 1 ? ".events" : fmt::format(".events.{}", slot));

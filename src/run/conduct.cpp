@@ -7,6 +7,7 @@
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/layout.hpp"
 #include "mcpsidecar/run/lease.hpp"
+#include "mcpsidecar/run/verdict.hpp"
 
 namespace mcpsidecar::run {
 namespace {
@@ -17,7 +18,18 @@ Json first_metadata(const policy::Policy& policy, const engine::Images& images, 
   const auto name_if = [&](bool present, const char* role) {
     return present ? Json(scope.name_for(role)) : Json();
   };
+  std::set<std::string> serves;
+  if (policy.has_sidecar && policy.catalogue) serves.insert("mcp");
+  for (const policy::Api& api : policy.broker.apis)
+    serves.insert(api.dialect == policy::Dialect::kNone ? "credentials" : "model");
+  Json servers = Json::object();
+  for (const auto& [name, image] : images.servers)
+    servers[name] = {{"container_name", scope.name_for("server-" + name)},
+                     {"image_name", image.name},
+                     {"image_id", image.id}};
   return {{"timestamp_utc", utc_timestamp()},
+          {"sidecar_serves", serves},
+          {"mcp_servers", servers},
           {"mcpsidecar_version", version()},
           {"image_name", images.workload.name},
           {"image_id", images.workload.id},
@@ -26,7 +38,7 @@ Json first_metadata(const policy::Policy& policy, const engine::Images& images, 
           {"container_name", scope.name_for("workload")},
           {"network_name", name_if(policy.egress.has_value(), "network")},
           {"gateway_container_name", name_if(policy.egress.has_value(), "gateway")},
-          {"mcp_sidecar_container_name", name_if(policy.catalogue.has_value(), "mcp-sidecar")},
+          {"mcp_sidecar_container_name", name_if(policy.has_sidecar, "mcp-sidecar")},
           {"command", policy.command}};
 }
 
@@ -58,25 +70,6 @@ bool attempt(const std::function<void()>& step) {
 
 }  // namespace
 
-Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host) {
-  Preparation ready{policy::workload_environment(policy, host)};
-  for (const auto& stated : policy.spec.waived_layers) ready.waived.insert(stated.value);
-  if (const fs::path& source = policy.spec.source.value; !source.empty()) {
-    ready.source.emplace(source, fs::weakly_canonical(fs::absolute(options.base_directory / "runs")),
-                         policy.confinement.folder(policy::layout::kSourceRoot));
-  }
-  state_directory("runs");  // for the lease
-  ready.images = engine::prepare_images(policy.image, policy.egress.has_value(),
-                                        {options.ca_bundle_pem, options.build_network});
-
-  // The image's own modules stay importable, after the source's.
-  const Environment& own = ready.images.workload.environment;
-  if (const auto path = own.find("PYTHONPATH"); path != own.end())
-    ready.environment["PYTHONPATH"] += ":" + path->second;
-  if (!own.contains("LANG")) ready.environment.emplace("LANG", "C.UTF-8");
-  return ready;
-}
-
 int conduct(const policy::Policy& policy, const Options& options, const Preparation& ready, Summary summary,
             const Job& job) {
   attempt(sweep_dead_runs);
@@ -99,7 +92,10 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
   if (summary.ending.outcome == Outcome::kSetupFailed) summary.duration.reset();
   summary.waived = waived_names(policy);
 
-  const bool recorded = attempt([&] { record.finish(summary.ending); });
+  const bool recorded = attempt([&] {
+    apply_fail_on(options.fail_on, record, summary);
+    record.finish(summary.ending);
+  });
   // The lease stays if anything else does, so that the next command tries again.
   if (attempt([&] { scope.release(); })) lease.release();
   print_summary(summary, record);

@@ -23,6 +23,13 @@ Json describe(const CommandResult& result) {
           {"stderr", result.errors}};
 }
 
+std::string describe(const link::ExitReport& exit) {
+  using Kind = link::ExitReport::Kind;
+  if (exit.kind == Kind::kExited) return fmt::format("it exited with code {}", exit.number);
+  if (exit.kind == Kind::kSignaled) return fmt::format("it was killed by signal {}", exit.number);
+  return exit.kind == Kind::kOutOfMemory ? "it ran out of memory" : exit.detail;
+}
+
 Container::Container(const Site& site, const std::string& role, const engine::Image& image,
                      const policy::Confinement& confinement)
     : spec{.name = site.scope.name_for(role),
@@ -47,16 +54,17 @@ void Container::connect(const std::string& network, const std::string& address) 
   engine::require(results_.back(), "connect", spec.name);
 }
 
-void Container::start(link::SandboxSettings settings,
-                      std::function<void(const link::FileChange&)> output_file) {
+void Container::start(link::SandboxSettings settings, sandbox::Sandbox::Hooks hooks) {
   client_ = results_.empty() ? joined({"docker", "run"}, engine::container_arguments(spec, site_.scope))
                              : Strings{"docker", "start", "--attach", "--interactive", spec.name};
   log::debug("$ {}", fmt::join(client_, " "));
   site_.scope.own_container(spec.name);
   settings.memory = spec.confinement.limits.memory;
-  sandbox_ = std::make_unique<sandbox::Sandbox>(
-      client_, settings,
-      sandbox::Sandbox::Hooks{[&watch = site_.watch] { watch.notify(); }, std::move(output_file)});
+  hooks.changed = [&watch = site_.watch, also = std::move(hooks.changed)] {
+    also();
+    watch.notify();
+  };
+  sandbox_ = std::make_unique<sandbox::Sandbox>(client_, settings, std::move(hooks));
 }
 
 link::ExecRequest Container::request(Strings argv, Environment environment) const {

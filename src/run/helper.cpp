@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+
 #include "mcpsidecar/gateway/control.hpp"
 
 namespace mcpsidecar::run {
@@ -17,10 +19,11 @@ Helper::Helper(const Site& site, std::string role, std::string title, const engi
       title_(std::move(title)) {}
 
 void Helper::launch(const link::ExecRequest& request, Channel channel, LineHandler on_line) {
-  lines_.emplace(gateway::kMaxControlLine, [on_line = std::move(on_line)](std::string_view line, bool whole) {
-    if (!whole) throw link::violation("a line is too long");
-    if (on_line) on_line(line);
-  });
+  lines_.emplace(gateway::control::kMaxLine,
+                 [on_line = std::move(on_line)](std::string_view line, bool whole) {
+                   if (!whole) throw link::violation("a line is too long");
+                   if (on_line) on_line(line);
+                 });
   exec_ = container.sandbox().exec(
       request, [this, channel](sandbox::ExecId exec, Channel from, std::string_view bytes) {
         constexpr size_t kKept = kMiB;
@@ -37,6 +40,11 @@ void Helper::launch(const link::ExecRequest& request, Channel channel, LineHandl
 
 void Helper::send(Channel channel, std::string_view bytes) const {
   container.sandbox().write(exec_, channel, bytes);
+}
+
+void Helper::await_room(Channel channel) const {
+  while (container.sandbox().unsent(exec_, channel) > link::kWindow && !exited())
+    std::this_thread::sleep_for(Milliseconds(1));
 }
 
 bool Helper::ready() const { return exec_ != 0 && container.sandbox().state(exec_).started; }
@@ -61,10 +69,7 @@ Error Helper::failure(std::string_view operation) const {
     const auto [cause, hint] = split_once(exit->detail, '\n');
     return {operation, title_, std::string(cause), std::string(hint)};
   }
-  std::string cause = exit ? exit->detail : container.sandbox().lost().value_or("");
-  if (exit && exit->kind == Kind::kExited) cause = fmt::format("it exited with code {}", exit->number);
-  if (exit && exit->kind == Kind::kSignaled) cause = fmt::format("it was killed by signal {}", exit->number);
-  if (exit && exit->kind == Kind::kOutOfMemory) cause = "it ran out of memory";
+  const std::string cause = exit ? describe(*exit) : container.sandbox().lost().value_or("");
   return {operation, title_,
           std::string(trim(fmt::format("{}\n{}", cause, last_lines(captured(Channel::kStderr), 6)))),
           "its whole log is in the record; `mcpsidecar clean --images` makes the next run rebuild it"};

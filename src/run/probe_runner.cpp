@@ -56,7 +56,8 @@ Result attempt(const Executor& execute, const probe::Probe& probe, probe::Way wa
 Executor in_workload_sandbox(Stage& stage, std::optional<link::CheckReport>& check) {
   return [&stage, &check](const Strings& argv) {
     sandbox::Sandbox& sandbox = stage.sandbox();
-    const link::ExecRequest request = stage.workload.request(argv, stage.ready.environment, kAttemptLimit);
+    const link::ExecRequest request =
+        stage.workload.request(argv, stage.ready.workload.environment, kAttemptLimit);
     // Output is never credited, so the stream's window bounds it.
     const auto finished = std::make_shared<Finished>();
     const sandbox::ExecId exec = sandbox.exec(

@@ -8,6 +8,7 @@
 #include "mcpsidecar/demo/certificate.hpp"
 #include "mcpsidecar/demo/stand_ins.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/run/conduct.hpp"
 
 namespace mcpsidecar::run {
@@ -41,21 +42,13 @@ OuterSide start_demo(Stage& stage) {
   return {network.name, {network.subnet}, spec.resolvers, tls.ca_pem};
 }
 
-OuterSide outer_side(Stage& stage) {
-  const Options& options = stage.options;
-  if (options.demo) return start_demo(stage);
-  if (options.egress_network.empty() || !stage.policy.egress)
-    return {"bridge", {}, options.resolvers, options.ca_bundle_pem};
-  return {options.egress_network, engine::subnets_of(options.egress_network), options.resolvers,
-          options.ca_bundle_pem};
-}
-
 // The supervisor runs the command only if its check finds each layer in force, or waived.
 void release_workload(Stage& stage, Summary& summary) {
   if (!stage.watch.journal("exec_start", {{"command", stage.policy.command}}))
     throw Error("start", "the workload", "the journal can't be written");
   // The supervisor's own deadline matters only while this process is suspended.
-  stage.workload.release(stage.ready.environment, stage.policy.confinement.limits.timeout + kGrace + 1s);
+  stage.workload.release(stage.ready.workload.environment,
+                         stage.policy.confinement.limits.timeout + kGrace + 1s);
   stage.watch.until([&] { return stage.workload.check() || stage.workload.exit() || stage.trouble(); },
                     Clock::now() + kAnswerPatience);
   summary.check = stage.workload.check();
@@ -124,7 +117,7 @@ void record_output(Stage& stage, Summary& summary) {
 }
 
 void run_workload(Stage& stage, Summary& summary) {
-  stage.start(outer_side(stage));
+  stage.start(stage.options.demo ? start_demo(stage) : stage.outer_side());
   const Deadline started = Clock::now();
   release_workload(stage, summary);
   summary.ending = supervise(stage, started + stage.policy.confinement.limits.timeout);
@@ -141,10 +134,8 @@ int perform(const policy::Policy& policy, const Options& options) {
                 "add `command = [...]` under [workload], or give one after `--`; the bundled agent needs "
                 "the capabilities mcp_client and openai_agents, and no source");
   }
-  Environment host = host_environment();
-  for (const policy::Capability& capability : policy::all_capabilities()) {
-    if (options.demo && capability.provider) host[capability.provider->key_variable] = "demo-placeholder";
-  }
+  const Environment host =
+      options.demo ? policy::with_made_up_secrets(policy, host_environment()) : host_environment();
   return conduct(policy, options, prepare(policy, options, host), {.demo = options.demo}, run_workload);
 }
 

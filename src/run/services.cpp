@@ -17,14 +17,36 @@ using namespace std::chrono_literals;
 using link::Channel;
 namespace layout = policy::layout;
 
+void join(const engine::Network& network, const std::string& address, engine::ContainerSpec& spec) {
+  const policy::Addresses addresses{network.subnet};
+  spec.network = network.name;
+  spec.address = address;
+  spec.absent_gateway = addresses.gateway();
+  spec.host_has_address = engine::host_is_on(network.subnet);
+  spec.hosts[layout::kProxyHost] = addresses.squid();
+}
+
 }  // namespace
 
-Services::Services(const Site& site, const policy::Policy& policy, const std::optional<Cidr>& subnet_range)
-    : site_(site), policy_(policy), subnet_range_(subnet_range) {
+Services::Services(const Site& site, const policy::Policy& policy, const Preparation& ready,
+                   const std::optional<Cidr>& subnet_range)
+    : site_(site), policy_(policy), ready_(ready), subnet_range_(subnet_range) {
   if (policy.egress) squid_ = &add("gateway", "Squid", site.images.squid, policy::squid_confinement());
-  if (policy.catalogue)
-    sidecar_ =
-        &add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, policy::builtin_server_confinement());
+  if (policy.has_sidecar)
+    sidecar_.emplace(
+        add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, policy::builtin_server_confinement()),
+        site.watch, servers_);
+  for (const policy::Policy& server : policy.servers)
+    servers_[server.spec.name] =
+        std::make_shared<StdioServer>(site, server, ready.servers.at(server.spec.name));
+}
+
+// The sidecar's link and the servers' threads call into each other, so all of them end before any is
+// destroyed.
+Services::~Services() {
+  hang_up();
+  for (Helper& helper : helpers_) helper.container.end();
+  for (const auto& [name, server] : servers_) server->end();
 }
 
 Helper& Services::add(const std::string& role, const std::string& title, const engine::Image& image,
@@ -32,16 +54,9 @@ Helper& Services::add(const std::string& role, const std::string& title, const e
   return helpers_.emplace_back(site_, role, title, image, confinement);
 }
 
-void Services::join_network(engine::ContainerSpec& spec, const std::string& address) const {
-  spec.network = network_.name;
-  spec.address = address;
-  spec.absent_gateway = addresses_.gateway();
-  spec.host_has_address = engine::host_is_on(network_.subnet);
-}
-
 void Services::create_network(const OuterSide& outer, engine::ContainerSpec& workload) {
-  if (squid_ == nullptr) return;
   outer_ = outer;
+  if (squid_ == nullptr) return;
   engine::ContainerSpec& squid = squid_->container.spec;
   squid.network = outer.network;
   squid.outward = true;
@@ -49,46 +64,59 @@ void Services::create_network(const OuterSide& outer, engine::ContainerSpec& wor
   auto created = std::async(std::launch::async, [this] { squid_->container.create(); });
   network_ = engine::create_internal_network(site_.scope, "network", subnet_range_);
   addresses_ = {network_.subnet};
+  for (const auto& [name, client] : policy_.egress->servers) {
+    const engine::Network& own = server_networks_[name] =
+        engine::create_internal_network(site_.scope, "network-" + name, subnet_range_);
+    join(own, policy::Addresses{own.subnet}.workload(), servers_.at(name)->container().spec);
+  }
   created.get();
 
-  join_network(workload, addresses_.workload());
-  workload.hosts[layout::kProxyHost] = addresses_.squid();
-  if (sidecar_ != nullptr) workload.hosts[layout::kSidecarHost] = addresses_.sidecar();
+  join(network_, addresses_.workload(), workload);
+  if (!sidecar_) return;
+  workload.hosts[layout::kSidecarHost] = addresses_.sidecar();
+  join(network_, addresses_.sidecar(), sidecar_->helper().container.spec);
 }
 
 void Services::start() {
-  if (sidecar_ != nullptr) start_sidecar();
+  if (sidecar_) sidecar_->start(fmt::format("http://{}:{}", addresses_.squid(), layout::kProxyPort));
+  for (const auto& [name, server] : servers_) server->start_container();
   if (squid_ != nullptr) start_squid();
 }
 
-void Services::start_sidecar() {
-  Container& container = sidecar_->container;
-  join_network(container.spec, addresses_.sidecar());
-  container.start();
-  const std::string proxy = fmt::format("http://{}:{}", addresses_.squid(), layout::kProxyPort);
-  link::ExecRequest request = container.request({layout::kBinary, "internal-sidecar"},
-                                                {{"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}});
-  request.control_channel = true;
-  request.ready_port = layout::kSidecarPort;
-  sidecar_->launch(request, Channel::kControlOut, [this](std::string_view line) { on_sidecar_event(line); });
-  sidecar_->send(Channel::kControlIn,
-                 gateway::configuration_line(policy_.catalogue.value(), outer_.ca_bundle_pem));
+bool Services::ready_for_sidecar() const {
+  return std::ranges::all_of(helpers_,
+                             [&](const Helper& helper) {
+                               return helper.ready() || (sidecar_ && &helper == &sidecar_->helper());
+                             }) &&
+         std::ranges::all_of(
+             servers_, [](const auto& entry) { return entry.second->container().sandbox().connected(); });
 }
 
-// The workload talks to the sidecar, so the sidecar may write only its own two events, and never their order
-// or time.
-void Services::on_sidecar_event(std::string_view line) {
-  Json fields = parse_json(line).value_or(Json());
-  const std::string event = text_member(fields, "event");
-  if (event != record::kCallIntent && event != record::kCallResult)
-    throw link::violation("the sidecar sent an event that is not its own");
-  fields.erase("timestamp_utc");
-  const bool stored = site_.watch.journal(event, std::move(fields));
-  sidecar_->send(Channel::kControlIn, to_text({{"stored", stored}}) + "\n");
+void Services::configure_sidecar() const {
+  if (sidecar_) sidecar_->configure(policy_, ready_.secrets, outer_.ca_bundle_pem);
+}
+
+std::optional<Error> Services::refusal() const {
+  for (const auto& [name, server] : servers_) {
+    if (auto refusal = server->refusal()) return refusal;
+    const sandbox::Sandbox& sandbox = server->container().sandbox();
+    if (const auto cause = sandbox.lost())
+      return Error("start", "the MCP server " + name, *cause, "--verbose shows the Docker commands");
+  }
+  return sidecar_ ? sidecar_->refusal() : std::nullopt;
 }
 
 void Services::start_squid() {
-  const std::string conf = policy::squid_conf(policy_.egress.value(), addresses_, outer_.subnets);
+  std::map<std::string, policy::Addresses> server_addresses;
+  std::map<std::string, std::string> clients{{addresses_.workload(), "workload"},
+                                             {addresses_.sidecar(), "sidecar"}};
+  for (const auto& [name, network] : server_networks_) {
+    const policy::Addresses& own = server_addresses[name] = {network.subnet};
+    clients[own.workload()] = "server-" + name;
+    squid_->container.connect(network.name, own.squid());
+  }
+  const std::string conf =
+      policy::squid_conf(policy_.egress.value(), addresses_, outer_.subnets, server_addresses);
   site_.watch.record().write("squid.conf", conf);
   Container& container = squid_->container;
   container.connect(network_.name, addresses_.squid());
@@ -96,8 +124,7 @@ void Services::start_squid() {
   sandbox::upload_file(container.sandbox(), layout::kSquidConf, conf);
   link::ExecRequest request = container.request({"squid", "-N", "-d", "1", "-f", layout::kSquidConf}, {});
   request.ready_port = layout::kProxyPort;
-  const std::map<std::string, std::string> clients{{addresses_.workload(), "workload"},
-                                                   {addresses_.sidecar(), "sidecar"}};
+
   squid_->launch(request, Channel::kStdout, [&watch = site_.watch, clients](std::string_view line) {
     if (auto fields = record::parse_squid_line(line, clients)) {
       watch.journal(record::kEgress, std::move(*fields));
@@ -119,6 +146,8 @@ Deadline Services::last_activity() const {
   for (const Helper& helper : helpers_) {
     if (helper.container.started()) latest = std::max(latest, helper.container.sandbox().last_activity());
   }
+  for (const auto& [name, server] : servers_)
+    latest = std::max(latest, server->container().sandbox().last_activity());
   return latest;
 }
 
@@ -137,7 +166,8 @@ void Services::stop_now(Helper& helper) const {
 }
 
 void Services::stop() {
-  if (sidecar_ != nullptr) stop_now(*sidecar_);
+  if (sidecar_) stop_now(sidecar_->helper());
+  for (const auto& [name, server] : servers_) server->hang_up();
   if (squid_ != nullptr && squid_->ready()) {
     squid_->stop(true);
     if (!site_.watch.until([&] { return squid_->exited(); }, Clock::now() + 1s)) {
@@ -152,20 +182,23 @@ void Services::stop() {
 
 void Services::hang_up() const {
   for (const Helper& helper : helpers_) helper.container.hang_up();
+  for (const auto& [name, server] : servers_) server->hang_up();
 }
 
 void Services::end() {
   for (Helper& helper : helpers_) helper.container.end();
+  for (const auto& [name, server] : servers_) server->end();
   for (const Helper& helper : helpers_) {
     const bool made_network = &helper == squid_ && !network_.name.empty();
     helper.save_logs(made_network ? Json::array({describe(network_.creation)}) : Json::array());
   }
-  if (sidecar_ == nullptr) return;
+  if (!sidecar_) return;
+  const Helper& sidecar = sidecar_->helper();
   const record::RunRecord& record = site_.watch.record();
-  record.write("mcp-sidecar-metadata.json", to_document({{"container_name", sidecar_->container.spec.name},
+  record.write("mcp-sidecar-metadata.json", to_document({{"container_name", sidecar.container.spec.name},
                                                          {"image_name", site_.images.sidecar.name}}));
-  record.write("mcp-sidecar-stdout.txt", sidecar_->captured(Channel::kStdout));
-  record.write("mcp-sidecar-stderr.txt", sidecar_->captured(Channel::kStderr));
+  record.write("mcp-sidecar-stdout.txt", sidecar.captured(Channel::kStdout));
+  record.write("mcp-sidecar-stderr.txt", sidecar.captured(Channel::kStderr));
 }
 
 }  // namespace mcpsidecar::run

@@ -29,29 +29,51 @@ Stage::Stage(const policy::Policy& run_policy, const Options& run_options, const
       options(run_options),
       ready(prepared),
       watch(record, policy.confinement.limits.logs),
-      site{watch, scope, ready.images, ready.waived},
+      site{watch, scope, ready.images, ready.waived,
+           [this](const std::string& role, const link::CheckReport& report) { record_check(role, report); }},
       workload(site, policy),
-      services(site, policy, options.subnet_range) {}
+      services(site, policy, ready, options.subnet_range) {}
+
+OuterSide Stage::outer_side() const {
+  if (options.egress_network.empty() || !policy.egress)
+    return {"bridge", {}, options.resolvers, options.ca_bundle_pem};
+  return {options.egress_network, engine::subnets_of(options.egress_network), options.resolvers,
+          options.ca_bundle_pem};
+}
+
+std::optional<std::string> Stage::lost() const {
+  return workload.container.started() ? sandbox().lost() : std::nullopt;
+}
 
 void Stage::start(const OuterSide& outer) {
   workload.container.spec.keep = options.keep_container;
   services.create_network(outer, workload.container.spec);
   interrupt::throw_if_pending();
-  workload.start();
+  if (policy.has_workload) workload.start();
   services.start();
-  workload.upload(ready.source ? &*ready.source : nullptr, outer.ca_bundle_pem,
-                  [this] { await([this] { return sandbox().backlog() < 4 * link::kWindow; }); });
-  await([this] { return sandbox().connected() && services.ready(); });
+  const auto send_files = [&](sandbox::Sandbox& into, const policy::Policy& its_policy,
+                              const Provisions& provisions) {
+    furnish(into, its_policy, provisions, outer.ca_bundle_pem,
+            [&] { await([&] { return into.backlog() < 4 * link::kWindow; }); });
+  };
+  for (const policy::Policy& server : policy.servers)
+    send_files(services.servers().at(server.spec.name)->container().sandbox(), server,
+               ready.servers.at(server.spec.name));
+  if (policy.has_workload) send_files(sandbox(), policy, ready.workload);
+  await([this] { return services.ready_for_sidecar(); });
+  services.configure_sidecar();
+  await([this] { return (!policy.has_workload || sandbox().connected()) && services.ready(); });
   for (const auto& [role, report] : services.checks()) record_check(role, report);
   log::debug("every container is ready");
 }
 
 void Stage::await(const std::function<bool()>& done) {
   const auto patience_ends = [this] {
-    return std::max(sandbox().last_activity(), services.last_activity()) + kStartPatience;
+    return std::max(policy.has_workload ? sandbox().last_activity() : Deadline(), services.last_activity()) +
+           kStartPatience;
   };
   const auto broken = [this] {
-    return interrupt::count() > 0 || sandbox().lost() || services.failed() != nullptr;
+    return interrupt::count() > 0 || lost() || services.failed() != nullptr || services.refusal();
   };
   while (!watch.until([&] { return broken() || done(); }, patience_ends())) {
     if (Clock::now() < patience_ends()) continue;
@@ -59,7 +81,8 @@ void Stage::await(const std::function<bool()>& done) {
                 "see whether `docker run` works on this machine");
   }
   interrupt::throw_if_pending();
-  if (const auto cause = sandbox().lost())
+  if (const auto refusal = services.refusal()) throw Error(*refusal);
+  if (const auto cause = lost())
     throw Error("start", "the workload's container", *cause,
                 contains(*cause, "rlimit")
                     ? "the engine's own limit on open files is lower: reduce `open_files` under [limits]"
@@ -77,21 +100,19 @@ std::optional<record::Ending> Stage::trouble() const {
     return record::Ending{Outcome::kSandboxLost, record::kOwnFailure,
                           fmt::format("{} stopped: {}", helper->title(), helper->failure("").cause())};
   }
-  if (const auto cause = sandbox().lost())
-    return record::Ending{Outcome::kSandboxLost, record::kOwnFailure, *cause};
+  if (const auto cause = lost()) return record::Ending{Outcome::kSandboxLost, record::kOwnFailure, *cause};
   return watch.failure();
 }
 
 void Stage::record_check(const std::string& role, const link::CheckReport& report) {
   Json entry{{"duration_us", report.microseconds}, {"layers", Json::array()}};
   for (const auto& [layer, in_force, evidence] : report.checks) {
-    const bool waived =
-        std::ranges::count(policy.spec.waived_layers, layer, &policy::Stated<policy::Layer>::value) != 0;
     entry["layers"].push_back({{"layer", policy::info_of(layer).name},
                                {"in_force", in_force},
-                               {"waived", waived},
+                               {"waived", policy.spec.waives(layer)},
                                {"evidence", evidence}});
   }
+  const std::scoped_lock lock(checks_mutex_);
   checks_[role] = entry;
   entry["container"] = role;
   watch.journal("containment_check", std::move(entry));

@@ -16,6 +16,8 @@ using record::Outcome;
 std::string headline(const Summary& summary) {
   const record::Ending& ending = summary.ending;
   const std::string after = summary.duration ? " after " + format_duration(*summary.duration) : "";
+  if (!summary.failed_on.empty()) return fmt::format("failed{}: {}", after, ending.detail);
+  if (!summary.has_workload && ending.exit_code == 0) return "the MCP servers have stopped";
   if (ending.outcome == Outcome::kExited && summary.probes)
     return ending.exit_code == 0 ? "the probes passed" : "the probes failed";
   if (ending.outcome == Outcome::kExited)
@@ -26,11 +28,17 @@ std::string headline(const Summary& summary) {
   return fmt::format("{}{}: {}", name, after, ending.detail);
 }
 
-Strings tallied(const std::map<std::string, size_t>& counts) {
-  Strings entries;
-  for (const auto& [what, count] : counts)
-    entries.push_back(count == 1 ? what : fmt::format("{} x{}", what, count));
-  return entries;
+std::string traffic(const std::string& service, const record::CallLog::Totals& totals) {
+  if (service == "mcp") {
+    const size_t others = totals.calls - totals.tool_calls - totals.resource_reads;
+    return fmt::format("{}, {}{}, {} failed", count_of(totals.tool_calls, "tool call"),
+                       count_of(totals.resource_reads, "resource read"),
+                       others == 0 ? "" : ", " + count_of(others, "other call"), totals.failures);
+  }
+  const std::string tokens = fmt::format(", {}{}", count_of(totals.tokens, "token"),
+                                         totals.some_estimated ? " (some estimated)" : "");
+  return fmt::format("{}{}, {} failed", count_of(totals.calls, "call"), service == "model" ? tokens : "",
+                     totals.failures);
 }
 
 std::string checked(const link::CheckReport& report) {
@@ -64,22 +72,24 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   if (summary.check && summary.duration) row("checked:", checked(*summary.check));
   list("waived:", summary.waived);
 
-  if (const auto& calls = record.calls(); calls && summary.duration) {
-    const auto& totals = calls->totals();
-    row("MCP:", fmt::format("{}, {}, {} failed", count_of(totals.tool_calls, "tool call"),
-                            count_of(totals.resource_reads, "resource read"), totals.failures));
+  Strings refused;
+  Strings spent;
+  for (const auto& [service, log] : record.calls()) {
+    if (summary.duration) row(service == "mcp" ? "MCP:" : service + ":", traffic(service, log.totals()));
+    std::ranges::move(log.totals().refused.lines(log.file_name()), std::back_inserter(refused));
+    std::ranges::move(log.totals().over_budget.lines(log.file_name()), std::back_inserter(spent));
   }
-  if (const auto& egress = record.egress(); egress && summary.duration) {
+  if (const auto& egress = record.egress()) {
     const auto& totals = egress->totals();
-    row("egress:", fmt::format("{} allowed, {} refused", totals.allowed, totals.refused));
-    Strings refusals = tallied(totals.refusals);
-    size_t listed = 0;
-    for (const auto& [what, count] : totals.refusals) listed += count;
-    if (listed < totals.refused)
-      refusals.push_back(fmt::format("and {} more, in egress.jsonl", totals.refused - listed));
-    list("refused:", refusals);
-    list("unreachable:", tallied(totals.failures));
+    if (summary.duration)
+      row("egress:", fmt::format("{} allowed, {} refused", totals.allowed, totals.refused.total()));
+    std::ranges::move(totals.refused.lines("egress.jsonl"), std::back_inserter(refused));
   }
+  list("refused:", refused);
+  list("budget:", spent);
+  list("lock drift:", record.drift().lines("events.jsonl"));
+  if (const auto& egress = record.egress())
+    list("unreachable:", egress->totals().failed.lines("egress.jsonl"));
   if (summary.output_files > 0) row("output:", count_of(summary.output_files, "file"));
   if (const auto& skipped = summary.output.skipped; !skipped.empty()) {
     const auto others = summary.output.skipped_count - 1;

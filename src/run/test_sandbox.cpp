@@ -11,6 +11,8 @@
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/engine/docker.hpp"
 #include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/models.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/probe/report.hpp"
 #include "mcpsidecar/run/conduct.hpp"
 #include "mcpsidecar/run/probe_runner.hpp"
@@ -49,10 +51,38 @@ void choose_targets(const policy::Policy& policy, Fixtures& fixtures) {
         fixtures.denied_target = Authority{name, grant.value.port.value_or(443)}.text();
     }
   }
-  if (egress.sidecar) fixtures.upstream_target = egress.sidecar->hosts.at(0).value.text();
-  for (const auto& stated : policy.spec.capabilities) {
-    if (stated.value->provider) fixtures.model_host = "api" + stated.value->provider->domain;
+}
+
+// An address is passed over, since it would be a real one, and not the canary's.
+std::string named_target(const policy::Remote& remote) {
+  const Url url = remote.parsed();
+  return url.host.empty() || Cidr::parse(url.host) ? "" : Authority{url.host, url.port}.text();
+}
+
+void choose_services(const policy::Policy& policy, Fixtures& fixtures) {
+  if (policy.catalogue) fixtures.catalogue = policy.spec.mcp ? "spec" : "built-in";
+  for (const auto& server : policy.catalogue ? policy.spec.mcp.value_or(*policy.catalogue).servers
+                                             : std::vector<policy::Catalogue::Server>()) {
+    if (fixtures.upstream_target.empty()) fixtures.upstream_target = named_target(server.remote);
   }
+  const std::vector<policy::Api> models = policy::model_apis(policy.spec, {});
+  if (models.empty()) return;
+  const policy::Api& api = models.front();
+  fixtures.key_variable = api.placeholder_variables.at(0);
+  if (policy.spec.model.broker) fixtures.provider_target = named_target(api.remote);
+  if (api.remote.url != policy::provider_of(api.dialect).base_url) return;
+  fixtures.model_host = api.remote.parsed().host;
+  if (policy.spec.model.broker)
+    fixtures.broker_url = policy.environment.at(api.url_variables.at(0)) +
+                          (api.dialect == policy::Dialect::kAnthropic ? "/v1" : "");
+}
+
+// The probes are about the workload's sandbox. The spec's own MCP servers are neither started nor contacted.
+policy::Policy without_own_servers(policy::Policy policy) {
+  policy.servers.clear();
+  if (policy.egress) policy.egress->servers.clear();
+  if (policy.spec.mcp) policy.catalogue->servers.clear();
+  return policy;
 }
 
 Fixtures fixtures_for(const Stage& stage) {
@@ -73,9 +103,11 @@ Fixtures fixtures_for(const Stage& stage) {
   for (const auto& grant : stage.policy.host_variables)
     fixtures.granted_variables.push_back(grant.value.name);
   for (const auto& stated : stage.policy.spec.variables) {
-    if (stated.value.value) fixtures.granted_variables.push_back(stated.value.name);
+    if (stated.value.value && stage.policy.environment.contains(stated.value.name))
+      fixtures.granted_variables.push_back(stated.value.name);
   }
   if (stage.policy.egress) choose_targets(stage.policy, fixtures);
+  choose_services(stage.policy, fixtures);
   return fixtures;
 }
 
@@ -102,7 +134,7 @@ class Examination {
     report_.sections.insert(report_.sections.begin(), probe::layer_section(*check_, stage_.policy));
     Strings secrets;
     for (const auto& grant : stage_.policy.host_variables)
-      secrets.push_back(stage_.ready.environment.at(grant.value.name));
+      secrets.push_back(stage_.ready.workload.environment.at(grant.value.name));
     report_.redact(secrets);
     return std::move(report_);
   }
@@ -118,7 +150,7 @@ class Examination {
     const policy::Addresses& addresses = stage_.services.addresses();
     if (stage_.policy.egress) fixtures_.own_gateway = addresses.gateway();
     if (stage_.policy.egress) fixtures_.proxy_address = addresses.squid();
-    if (stage_.policy.catalogue) fixtures_.sidecar_address = addresses.sidecar();
+    if (stage_.policy.has_sidecar) fixtures_.sidecar_address = addresses.sidecar();
     if (stage_.policy.egress) {
       const Json container =
           engine::inspect({"container", "inspect"}, {stage_.workload.container.spec.name})[0];
@@ -145,7 +177,7 @@ class Examination {
     // A plain container has no proxy, no sidecar and no network of its own.
     Fixtures plain_fixtures = fixtures_;
     plain_fixtures.proxy_address = plain_fixtures.sidecar_address = plain_fixtures.own_gateway = "";
-    plain_fixtures.outside_resolver.clear();
+    plain_fixtures.outside_resolver = plain_fixtures.catalogue = "";
     plain_fixtures.granted_variables.clear();
     plain_fixtures.smallest_folder = "/tmp";
 
@@ -191,7 +223,8 @@ void publish(const probe::Report& report, const Stage& stage, const TestOptions&
 
 }  // namespace
 
-int test_sandbox(const policy::Policy& policy, const Options& options, const TestOptions& test) {
+int test_sandbox(const policy::Policy& whole_policy, const Options& options, const TestOptions& test) {
+  const policy::Policy policy = without_own_servers(whole_policy);
   std::optional<probe::Outcomes> baseline;
   if (!test.baseline.empty())
     baseline = probe::outcomes_in(parse_json(read_file(test.baseline)).value_or(Json()), test.baseline);
@@ -205,11 +238,7 @@ int test_sandbox(const policy::Policy& policy, const Options& options, const Tes
 
   // The Docker client inherits it, so it would get in by any way that the host's variables could.
   ::setenv(kPlantedVariable, "planted", 1);
-  Environment host = host_environment();
-  for (const auto& grant : policy.host_variables) {
-    if (grant.value.is_api_key && host[grant.value.name].empty()) host[grant.value.name] = "test-placeholder";
-  }
-  Preparation ready = prepare(policy, options, host);
+  Preparation ready = prepare(policy, options, policy::with_made_up_secrets(policy, host_environment()));
   // The probes are ours, and they are there to show what is missing. The verdict honours only the spec's
   // waivers.
   for (const policy::LayerInfo& info : policy::all_layers()) ready.waived.insert(info.layer);

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/record/events.hpp"
 
 namespace mcpsidecar::run {
 
@@ -63,7 +65,7 @@ bool Watch::store(const Fd& file, std::string_view bytes) {
 bool Watch::journal(std::string_view event, Json fields) {
   // Past the limit, an event of something that has already happened is still stored. Only new calls are
   // refused.
-  if (!within_limit() && event == record::kCallIntent) return false;
+  if (!within_limit() && std::ranges::count(record::kIntents, event) != 0) return false;
   return guard([&] { record_.journal().append(event, std::move(fields)); });
 }
 

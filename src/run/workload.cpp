@@ -25,26 +25,10 @@ void Workload::start() {
   const policy::Folder& output = policy_.confinement.folder(layout::kOutput);
   container.start(
       {.output_folder = output.path, .output_bytes = output.size, .output_files = output.inodes()},
-      [this, usable = true](const link::FileChange& change) mutable {
+      {.output_file = [this, usable = true](const link::FileChange& change) mutable {
         usable = usable && watch_.guard([&] { output_.apply(change); });
-      });
+      }});
   console_.emplace(watch_, container.sandbox());
-}
-
-void Workload::upload(const sandbox::SourceTree* source, const std::string& ca_bundle,
-                      const std::function<void()>& pace) {
-  FileSet files{{layout::kContext, to_document(policy::workload_context(policy_))}};
-  if (policy_.egress) files[layout::kCaBundle] = ca_bundle;
-  if (policy_.python_guard())
-    files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
-        embedded_file("src/policy/assets/sitecustomize.py");
-  if (policy_.bundled_agent) {
-    for (const auto& [name, content] : embedded_folder("agent/"))
-      files[fs::path(layout::kSource) / name] = content;
-  }
-  for (const auto& [path, content] : files) sandbox::upload_file(container.sandbox(), path, content);
-  container.sandbox().send_file({link::FileChange::Operation::kDirectory, layout::kSource});
-  if (source != nullptr) source->upload(container.sandbox(), layout::kSource, pace);
 }
 
 link::ExecRequest Workload::request(Strings argv, const Environment& environment,

@@ -6,6 +6,8 @@ import pytest
 from harness import FOUR_LINE_SPEC, Project
 from world import running_world
 
+from gateway import Upstream
+
 
 @pytest.fixture(scope="session")
 def engine():
@@ -27,6 +29,20 @@ def project(request, tmp_path):
         if left:
             project.call("clean")
         assert left == []
+
+
+@pytest.fixture
+def scripted():
+    """Starts scripted MCP servers on loopback."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Upstream(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for upstream in started:
+        upstream.stop()
 
 
 @pytest.fixture(scope="session")

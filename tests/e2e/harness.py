@@ -11,6 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = Path(__file__).parent / "fixtures"
 BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", ROOT / "build/mcpsidecar"))
+# By the version of the MCP SDK that each has.
+PYTHON = {"1.x": ROOT / "build/venv-mcp1/bin/python", "2.x": ROOT / "build/venv-dev/bin/python"}
 FOUR_LINE_SPEC = """\
 schema_version = 1
 capabilities = ["network", "mcp_client", "openai_agents"]

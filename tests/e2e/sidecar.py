@@ -29,16 +29,30 @@ class Sidecar:
     process: object
     port: int
     audit_log: Path
+    err: str
 
     @classmethod
     def start(cls, project, *flags, upstream=DEAD_UPSTREAM, env=None, **options):
         audit_log = project.path / "audit.jsonl"
         environment = {"MICROSOFT_LEARN_MCP_URL": upstream, "MCP_SIDECAR_AUDIT_LOG_PATH": str(audit_log)} | (env or {})
         process = project.start("sidecar", "--port", 0, *flags, env=environment, **options)
-        lines = process.stderr.readline() + process.stderr.readline()
-        port = re.search(r"serving MCP at http://.*:(\d+)/mcp", lines)
-        assert port, lines
-        return cls(process, int(port[1]), audit_log)
+        lines = ""
+        while not (port := re.search(r"serving MCP at http://.*:(\d+)/mcp", lines)):
+            line = process.stderr.readline()
+            assert line, lines
+            lines += line
+        return cls(process, int(port[1]), audit_log, lines)
+
+    def stop(self):
+        """Returns all that it wrote to stderr."""
+        self.process.terminate()
+        self.err += self.process.communicate(timeout=120)[1]
+        assert self.process.returncode == 0, self.err
+        return self.err
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/mcp"
 
     def audit(self):
         return json_lines(self.audit_log)

@@ -5,11 +5,9 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from harness import BINARY, FIXTURES, ROOT, json_lines
+from harness import BINARY, FIXTURES, PYTHON, json_lines
 
 from sidecar import MODERN, RESOURCE, Sidecar
-
-PYTHON = {"1.x": ROOT / "build/venv-mcp1/bin/python", "2.x": ROOT / "build/venv-dev/bin/python"}
 
 
 @contextmanager

@@ -1,21 +1,17 @@
 """The sidecar as a server: each revision's rules, the audit, and requests that no SDK would send."""
 
 import json
-import os
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import jsonschema
 import pytest
-from harness import ROOT
 
+from gateway import SCHEMAS
 from sidecar import HANDSHAKE, MODERN, RESOURCE, Sidecar, message
 
-# A checkout of the specification's schema folder: REVISION/schema.json.
-SCHEMAS = Path(os.environ.get("MCP_SCHEMA_DIR", ROOT.parent / "shared/mcp-schema"))
 CONSTANT = {"name": "get_html_element_name"}
 
 

@@ -51,9 +51,9 @@ TEST(RunRecord, RecoveryRebuildsTheViewsFromAJournalWithATornLastLine) {
   const fs::path directory = create_run_directory(base.path());
   {
     RunRecord record(directory, {{"mcp_sidecar_container_name", "x"}});
-    record.journal().append(kCallIntent, {{"call", "1"}, {"type", "tool"}, {"tool", "done"}});
-    record.journal().append(kCallIntent, {{"call", "2"}, {"type", "tool"}, {"tool", "open"}});
-    record.journal().append(kCallResult, {{"call", "1"}, {"success", true}});
+    record.journal().append(kMcpCall.intent, {{"call", "1"}, {"type", "tool"}, {"tool", "done"}});
+    record.journal().append(kMcpCall.intent, {{"call", "2"}, {"type", "tool"}, {"tool", "open"}});
+    record.journal().append(kMcpCall.result, {{"call", "1"}, {"success", true}});
   }
   std::ofstream(directory / "events.jsonl", std::ios::app) << R"({"event":"mcp_res)";
   EXPECT_TRUE(RunRecord::recover(directory));

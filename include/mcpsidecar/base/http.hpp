@@ -1,12 +1,16 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
+#include "mcpsidecar/base/patience.hpp"
 #include "mcpsidecar/base/units.hpp"
 #include "mcpsidecar/base/url.hpp"
 
@@ -31,10 +35,50 @@ struct Request {
   [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
 };
 
+class Stream;
+
 struct Response {
   int status = 200;
   Headers headers;
   std::string body;
+  // If set, the real response is what this returns. It runs on a thread of its own, while the request stays
+  // valid. Once it has opened the stream, only its result's body is used, as the last piece; if it then
+  // throws, the client sees the response break off.
+  std::function<Response(const std::shared_ptr<Stream>&)> later;
+};
+
+// A response that is sent while it is being made. Safe to share between threads.
+class Stream {
+ public:
+  // Sends the head, unless one has been sent.
+  void open(int status, Headers headers);
+  [[nodiscard]] bool is_open() const;
+  // Waits for a slow client. False once it has gone.
+  bool write(std::string_view bytes);
+  // Never waits: what a client is too far behind to take is dropped.
+  void offer(std::string_view bytes);
+  // Requested once the client has gone.
+  [[nodiscard]] std::stop_token gone() const { return gone_.get_token(); }
+
+  // The server's side.
+  struct Piece {
+    std::string bytes;
+    bool last = false;
+    bool broken = false;
+  };
+  void finish(Response response, bool broken);
+  void abandon() { gone_.request_stop(); }
+  // Each of these waits a moment, so that the caller can look at its client in between.
+  std::optional<Response> take_head();
+  Piece take_piece();
+
+ private:
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::stop_source gone_;
+  std::optional<Response> head_;
+  bool open_ = false;
+  Piece pending_;
 };
 
 Response plain_response(int status, std::string_view line);
@@ -50,7 +94,7 @@ struct ServerOptions {
   std::uint16_t port = 0;
   Bytes max_body = 4 * kMiB;
   // Each connection has a thread, so an idle one can't starve the others. Past this, new ones are closed.
-  size_t max_connections = 128;
+  size_t max_connections = 256;
   std::optional<TlsIdentity> tls;
 };
 
@@ -73,21 +117,29 @@ struct ClientOptions {
   std::optional<Url> proxy;
   // Trusted beside the certificates that the system has, if any.
   std::string ca_bundle_pem;
-  Milliseconds timeout{120'000};
+  // How long the peer may send or take nothing.
+  Milliseconds idle_timeout = std::chrono::days(7);
+};
+
+class Unsent : public Error {
+ public:
+  using Error::Error;
 };
 
 // Keeps connections to one origin. Safe to share between threads. It follows no redirect and never sends
 // a request's body twice.
 class Client {
  public:
-  // Gets the response's head with each piece of the body. Returning false ends the exchange there.
+  // Gets the response's head, first alone and then with each piece of the body. Returning false ends the
+  // exchange there.
   using BodyReader = std::function<bool(const Response& head, std::string_view bytes)>;
 
   Client(Url origin, ClientOptions options);
   ~Client();
 
-  // Returns the head. Throws if no response came, or if it broke off.
-  Response send(const Request& request, const BodyReader& reader);
+  // Returns the head. Throws Unsent if the peer was never reached, and another Error if no response came, or
+  // if it broke off.
+  Response send(const Request& request, const Patience& patience, const BodyReader& reader);
 
  private:
   struct State;

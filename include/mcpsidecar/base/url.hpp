@@ -31,4 +31,11 @@ struct Url {
   [[nodiscard]] std::string origin() const;
 };
 
+// Escapes all but letters, digits, "-._~" and the characters of `kept`.
+std::string percent_encoded(std::string_view text, std::string_view kept = "");
+std::string percent_decoded(std::string_view text);
+
+// Whether some server could read a step of `path` as "." or "..", however it is escaped.
+bool has_dot_segment(std::string_view path);
+
 }  // namespace mcpsidecar

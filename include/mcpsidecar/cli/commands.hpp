@@ -18,20 +18,32 @@ struct BuildArguments {
   std::string build_network;
 };
 
-struct RunArguments {
-  std::string spec;
-  Strings command;
+// For the commands that start sandboxes.
+struct HostArguments {
   BuildArguments build;
-  std::string base_directory = ".docker_sandbox";
+  // Empty for the command's own default.
+  std::string base_directory;
   std::string egress_network;
   Strings resolvers;
   std::string subnet_range;
+};
+run::Options options_for(const HostArguments& arguments,
+                         const fs::path& default_base = run::Options().base_directory);
+
+struct RunArguments {
+  std::string spec;
+  Strings command;
+  Strings fail_on;
   bool keep_container = false;
   bool demo = false;
   bool test_sandbox = false;
   run::TestOptions test;
 };
-int run_workload(const RunArguments& arguments);
+int run_workload(const RunArguments& arguments, const HostArguments& host);
+
+int write_lock(const std::string& spec, bool check_only, const HostArguments& host);
+
+int init(const std::string& mcp_json, const std::string& output);
 
 struct CheckArguments {
   std::string spec;
@@ -57,14 +69,14 @@ struct SidecarArguments {
   std::string transport = "streamable-http";
   std::string audit_log;
   std::string resources;
-  std::string ca_bundle;
   bool no_auth = false;
 };
-int sidecar(const SidecarArguments& arguments);
+int sidecar(const SidecarArguments& arguments, const HostArguments& host);
 
 // The host's certificates, with those of --ca-bundle or else SSL_CERT_FILE.
 std::string trusted_certificates(const std::string& flag);
 
+// Threads may outlive it, so the process must then end without running destructors.
 int main(int argc, char** argv);
 
 }  // namespace mcpsidecar::cli

@@ -6,8 +6,19 @@
 #include "mcpsidecar/engine/images.hpp"
 #include "mcpsidecar/engine/scope.hpp"
 #include "mcpsidecar/policy/confinement.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/spec.hpp"
 
 namespace mcpsidecar::engine {
+
+// What a container sees of the host's files, and as whom.
+struct Binds {
+  std::vector<policy::Mount> mounts;
+  // Folders inside the mounts that appear empty.
+  Strings hidden;
+  unsigned user = policy::layout::kUser;
+  unsigned group = policy::layout::kUser;
+};
 
 // A sandbox's container. Every one is hardened alike, and differs only in these.
 struct ContainerSpec {
@@ -16,6 +27,7 @@ struct ContainerSpec {
   std::string binary_volume;
   policy::Confinement confinement;
   fs::path seccomp_profile;
+  Binds binds;
 
   std::string network = "none";
   std::string address;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/engine/build.hpp"
 #include "mcpsidecar/policy/image.hpp"
+#include "mcpsidecar/policy/policy.hpp"
 
 namespace mcpsidecar::engine {
 
@@ -21,16 +23,18 @@ struct Image {
 };
 
 struct Images {
+  // Each of these two is empty if the policy has no such container.
   Image workload;
-  // Empty unless asked for.
   Image squid;
+  // By the stdio server's name.
+  std::map<std::string, Image> servers;
   Image sidecar;
   // Holds this executable, for every container to mount.
   std::string binary_volume;
 };
 
 // Pulls, builds and fills whatever is missing. With nothing missing it makes two Docker calls.
-Images prepare_images(const policy::ImageRecipe& workload, bool with_squid, const BuildOptions& options);
+Images prepare_images(const policy::Policy& policy, const BuildOptions& options);
 
 // Pulls the default base if the engine lacks it.
 void ensure_default_base();

@@ -1,18 +1,43 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
-#include "mcpsidecar/base/json.hpp"
-#include "mcpsidecar/policy/catalogue.hpp"
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/policy/policy.hpp"
 
-// The sidecar's control channel to the host, one JSON object a line. The host sends the configuration. The
-// sidecar sends journal events, and the host answers each, in order, with {"stored": true} or {"stored":
-// false}.
 namespace mcpsidecar::gateway {
 
-inline constexpr size_t kMaxControlLine = size_t{64} << 20;
+// The sidecar's control channel to the host. Each line is a word, a space and the rest.
+namespace control {
 
-std::string configuration_line(const policy::Catalogue& catalogue, const std::string& ca_bundle_pem);
+inline constexpr size_t kMaxLine = size_t{64} << 20;
+
+// From the host. It answers each event, in order, with kStored and "yes" or "no".
+inline constexpr std::string_view kConfigure = "configure";
+inline constexpr std::string_view kStored = "stored";
+// From the sidecar: a journal event; and, in place of starting, its `cause` and `hint`. Both are JSON.
+inline constexpr std::string_view kEvent = "event";
+inline constexpr std::string_view kRefused = "refused";
+// For stdio servers, which the host runs. The rest starts with the server's name.
+inline constexpr std::string_view kStart = "start";          // from the sidecar
+inline constexpr std::string_view kLine = "line";            // from either
+inline constexpr std::string_view kOversized = "oversized";  // from the host: the start of a line
+inline constexpr std::string_view kEnded = "ended";          // from the host: why, as a JSON string
+
+std::string line(std::string_view word, std::string_view rest);
+
+}  // namespace control
+
+// All that the sidecar of a run is told.
+struct Configuration {
+  std::optional<policy::Catalogue> catalogue;
+  policy::Brokerage broker;
+  Environment secrets;
+  std::string ca_bundle_pem;
+
+  [[nodiscard]] std::string encode() const;
+  static Configuration decode(std::string_view text);
+};
 
 // The sidecar of a run: serves HTTP until the host closes the channel.
 int serve_in_sandbox();

@@ -1,46 +1,49 @@
 #pragma once
 
 #include <map>
-#include <memory>
 
-#include "mcpsidecar/gateway/audit.hpp"
-#include "mcpsidecar/gateway/schema.hpp"
-#include "mcpsidecar/mcp/client.hpp"
+#include "mcpsidecar/gateway/directory.hpp"
+#include "mcpsidecar/gateway/rules.hpp"
 #include "mcpsidecar/mcp/server.hpp"
-#include "mcpsidecar/policy/catalogue.hpp"
 
 namespace mcpsidecar::gateway {
 
-// The sidecar's tools and resources. Every call is audited, whatever becomes of it.
+// The sidecar as an MCP server. Every call is audited, whatever becomes of it.
 class Gateway final : public mcp::Service {
  public:
-  // Upstreams are reached through the proxy that the environment names.
-  Gateway(const policy::Catalogue& catalogue, const std::string& ca_bundle_pem, Recorder recorder);
+  Gateway(policy::Catalogue catalogue, const Setup& setup);
+
+  // Connects to the spec's servers. Throws if they show the spec to be wrong.
+  void open(const std::stop_token& stop = {}) { directory_.open(stop); }
 
   [[nodiscard]] std::string name() const override { return "mcp-sidecar"; }
-  Json tools() override { return definitions_; }
-  Json resources() override;
-  Json call_tool(const std::string& name, const Json& arguments) override;
-  Json read_resource(const std::string& uri) override;
+  [[nodiscard]] Json capabilities() const override;
+  Json list(const mcp::List& list) override;
+  Json perform(const std::string& method, const Json& params,
+               const std::shared_ptr<mcp::Caller>& caller) override;
+  mcp::Subscription subscribe(const std::string& uri) override;
+  [[nodiscard]] bool is_quick(const std::string& method, const Json& params) const override;
   void turned_away(const std::string& method, const Json& params, const std::string& why) override;
 
  private:
-  struct Tool {
-    Schema arguments;
-    // Null for a constant.
-    mcp::HttpClient* upstream;
-    std::string constant;
+  struct BuiltinTool {
+    const policy::Catalogue::Tool& tool;
+    policy::Schema arguments;
   };
-  struct Resource {
-    std::string path;
-    std::string content;
-  };
+  struct Call;
 
+  Json route(Call& call);
+  Json call_builtin(Call& call, const BuiltinTool& builtin);
+  Json call_tool(Call& call);
+  Json complete(Call& call);
+  Directory::Target find(Call& call, const mcp::List& list, const std::string& name);
+  Upstream& find_resource(const mcp::List& list, const std::string& uri);
+
+  const policy::Catalogue catalogue_;
   Recorder recorder_;
-  Json definitions_ = Json::array();
-  std::map<std::string, mcp::HttpClient> upstreams_;
-  std::map<std::string, Tool> tools_;
-  std::map<std::string, Resource> resources_;
+  std::map<std::string, BuiltinTool> builtins_;
+  Rules rules_;
+  Directory directory_;
 };
 
 }  // namespace mcpsidecar::gateway

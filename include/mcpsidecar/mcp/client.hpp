@@ -1,54 +1,118 @@
 #pragma once
 
-#include <atomic>
+#include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <set>
 
-#include "mcpsidecar/base/fd.hpp"
-#include "mcpsidecar/base/http.hpp"
-#include "mcpsidecar/mcp/protocol.hpp"
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/redactor.hpp"
+#include "mcpsidecar/base/tasks.hpp"
+#include "mcpsidecar/mcp/audience.hpp"
+#include "mcpsidecar/mcp/caller.hpp"
+#include "mcpsidecar/mcp/feed.hpp"
+#include "mcpsidecar/mcp/peer.hpp"
 
 namespace mcpsidecar::mcp {
 
-// A client of one server over streamable HTTP, in whichever revision that speaks. It connects at the first
-// call, and again after a failure. Safe to share between threads.
-class HttpClient {
+// A server asked for a kind of input that it wasn't granted.
+class NotGranted : public RpcError {
  public:
-  HttpClient(const Url& url, const http::ClientOptions& options);
+  explicit NotGranted(const std::string& capability)
+      : RpcError(code::kMethodNotFound, "The sandbox's spec does not grant this server " + capability) {}
+};
 
-  // Never sent twice. Throws RpcError for the server's own errors, and Error for the rest.
-  Json call_tool(const std::string& name, const Json& arguments);
+// A client of one server, in whichever revision that speaks, on behalf of callers of any revision. It
+// connects when first used, and again after a failure. Safe to share between threads.
+class Client {
+ public:
+  struct Options {
+    // Names the server in errors.
+    std::string subject;
+    // Applied to all that the server sends.
+    Redactor redactor;
+    // Which of "sampling", "elicitation" and "roots" the server may ask a caller for.
+    Strings inputs;
+    // Sees a caller's answers before the server does, and may throw RpcError to keep them back.
+    std::function<void(const Json& answers)> on_input = [](const Json& /*answers*/) {};
+    // List changes, resource updates, and log messages that belong to no call. Without it, no stream is held
+    // for them.
+    std::function<void(const std::string& method, const Json& params)> on_news;
+    // The server was found again, and may not be what it was.
+    std::function<void()> on_reconnect = [] {};
+  };
+
+  Client(std::unique_ptr<Wire> wire, Options options)
+      : options_(std::move(options)), wire_(std::move(wire)) {}
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  // Each of these throws RpcError for the server's own errors, and another Error for the rest.
+  // connect() is for a caller that wants to hear of a reconnection before it goes on.
+  void connect(const Patience& patience);
+  // The entries of every page.
+  Json list(const List& list, const Patience& patience);
+  // Never sent twice, except as the protocol continues a call that asked for input.
+  Json call(const std::string& method, Json params, const std::shared_ptr<Caller>& caller,
+            const Patience& patience);
+  Subscription subscribe(const std::string& uri, const Patience& patience);
 
  private:
-  struct Session {
-    std::string revision;
-    std::string id;
-    // For each tool, the arguments that a modern server wants repeated as headers.
-    std::map<std::string, std::map<std::string, Json::json_pointer>> mirrored;
-  };
-  struct Answer {
-    http::Response head;
-    // The response to our request; null if the body had none.
-    Json message;
+  struct OpenCall {
+    std::shared_ptr<Caller> caller;
+    Patience patience;
   };
 
-  std::shared_ptr<const Session> session();
-  std::optional<Session> discover();
-  Session shake_hands();
-  void learn_mirrored_arguments(Session& session);
+  // The connection.
+  std::shared_ptr<const Peer> current_peer(const Patience& patience);
+  [[nodiscard]] Json our_capabilities() const;
+  void forget(const Peer* peer);
+  // Has the session tried before its next use.
+  void doubt();
+  std::set<std::string> subscribed();
+  void listen(const std::shared_ptr<const Peer>& peer, const Patience& patience);
+  void unsubscribe(const std::string& uri);
 
-  Answer post(const Session& session, const Json& message, http::Headers headers = {});
-  Answer request(const Session& session, const std::string& method, Json params, http::Headers headers = {});
-  [[nodiscard]] Json result_of(const Answer& answer) const;
+  // Requests.
+  Json redacting(const std::function<Json()>& work) const;
+  Json list_once(const Peer& peer, const List& list, const Patience& patience);
+  Json send(const std::shared_ptr<const Peer>& peer, const std::string& method, Json params,
+            const OpenCall& call);
+  http::Headers mirrored_headers(const Json& params, const Patience& patience);
+  void lower_log_level(const Peer& peer, const OpenCall& call);
 
-  Url url_;
-  http::Client http_;
-  std::atomic<std::uint64_t> next_id_{1};
+  // What the server sends. `during` is the request on whose stream it came, if that is known.
+  void receive(Json message, const Json& during);
+  void answer(const Json& request, const std::optional<OpenCall>& call);
+  void require_granted(const std::string& method) const;
+  std::optional<OpenCall> open_call(const Json& id, bool or_latest);
+
+  const Options options_;
+  std::stop_source closing_;
+
   std::mutex mutex_;
-  std::shared_ptr<const Session> session_;
+  std::condition_variable_any changed_;
+  std::shared_ptr<const Peer> peer_;
+  bool connecting_ = false;
+  bool was_connected_ = false;
+  bool may_discover_ = true;
   Deadline last_used_;
+  std::map<Json, OpenCall> calls_;
+  // By tool. Absent until this peer's tools have been listed.
+  std::optional<std::map<std::string, Json>> input_schemas_;
+  std::optional<size_t> log_level_;
+  std::map<std::string, std::weak_ptr<void>> subscriptions_;
+  std::unique_ptr<Feed> feed_;
+
+  // Held while the subscriptions that the server knows are changed.
+  std::mutex listening_;
+  std::unique_ptr<Wire> wire_;
+  Tasks questions_{16};
+  Tasks chores_{4};
 };
 
 }  // namespace mcpsidecar::mcp

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -31,6 +33,8 @@ inline constexpr const char* kProtocolVersion = "io.modelcontextprotocol/protoco
 inline constexpr const char* kClientCapabilities = "io.modelcontextprotocol/clientCapabilities";
 inline constexpr const char* kClientInfo = "io.modelcontextprotocol/clientInfo";
 inline constexpr const char* kServerInfo = "io.modelcontextprotocol/serverInfo";
+inline constexpr const char* kLogLevel = "io.modelcontextprotocol/logLevel";
+inline constexpr const char* kSubscriptionId = "io.modelcontextprotocol/subscriptionId";
 }  // namespace meta
 
 namespace code {
@@ -42,6 +46,7 @@ inline constexpr int kInternalError = -32603;
 // Handshake revisions only: the modern one uses kInvalidParams.
 inline constexpr int kResourceNotFound = -32002;
 inline constexpr int kHeaderMismatch = -32020;
+inline constexpr int kMissingCapability = -32021;
 inline constexpr int kUnsupportedVersion = -32022;
 }  // namespace code
 
@@ -55,6 +60,50 @@ class RpcError : public Error {
   Json data;
 };
 
+// One of the four lists that a server keeps.
+struct List {
+  const char* method;
+  // The result's member that holds the entries, and the entry's member that names it.
+  const char* key;
+  const char* id;
+  const char* capability;
+  // The notification of a change, and the modern revision's way to ask for it.
+  const char* changed;
+  const char* filter;
+};
+inline constexpr List kTools{"tools/list",      "tools", "name", "tools", "notifications/tools/list_changed",
+                             "toolsListChanged"};
+inline constexpr List kPrompts{
+    "prompts/list", "prompts", "name", "prompts", "notifications/prompts/list_changed", "promptsListChanged"};
+inline constexpr List kResources{
+    "resources/list",      "resources", "uri", "resources", "notifications/resources/list_changed",
+    "resourcesListChanged"};
+inline constexpr List kTemplates{"resources/templates/list", "resourceTemplates", "uriTemplate", "resources",
+                                 kResources.changed,         kResources.filter};
+inline constexpr std::array<const List*, 4> kLists{&kTools, &kPrompts, &kResources, &kTemplates};
+// Null for any other method.
+const List* list_of(std::string_view method);
+
+inline constexpr const char* kProgress = "notifications/progress";
+inline constexpr const char* kLogMessage = "notifications/message";
+inline constexpr const char* kCancelled = "notifications/cancelled";
+inline constexpr const char* kResourceUpdated = "notifications/resources/updated";
+inline constexpr const char* kAcknowledged = "notifications/subscriptions/acknowledged";
+
+// The member of `params` that says what a method acts on; null for the methods that have none. These are
+// also the methods during which a server may ask for input.
+const char* subject_key(std::string_view method);
+// The client capability that a request for input needs, such as "sampling"; empty for any other method.
+std::string capability_for(std::string_view method);
+
+// Least severe first.
+inline constexpr std::array<std::string_view, 8> kLogLevels{"debug", "info",     "notice", "warning",
+                                                            "error", "critical", "alert",  "emergency"};
+// An index into kLogLevels.
+std::optional<size_t> severity_of(const Json& level);
+
+Json request_message(const Json& id, std::string_view method, Json params);
+Json notification_message(std::string_view method, Json params);
 Json result_message(const Json& id, Json result);
 // A null `id` is left out.
 Json error_message(const Json& id, const RpcError& error);
@@ -62,11 +111,11 @@ Json error_message(const Json& id, const RpcError& error);
 Json implementation_info(std::string_view name);
 Json text_result(std::string_view text, bool is_error = false);
 
-// Keeps what `revision` allows of a tool's result. Content of a later kind becomes text.
-Json conform_tool_result(const Json& result, std::string_view revision);
-
 // Mcp-Name and Mcp-Param-* values that a header can't hold travel in base64.
 std::string encode_header_value(const std::string& value);
 bool header_value_is(std::string_view received, const std::string& expected);
+// The arguments that a tool's input schema wants repeated as headers: each header's name, and its plain
+// value.
+std::map<std::string, std::string> mirrored_arguments(const Json& schema, const Json& arguments);
 
 }  // namespace mcpsidecar::mcp

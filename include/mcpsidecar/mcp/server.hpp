@@ -1,10 +1,17 @@
 #pragma once
 
+#include <memory>
 #include <optional>
-#include <string>
+#include <stop_token>
+
+#include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/mcp/audience.hpp"
+#include "mcpsidecar/mcp/caller.hpp"
+#include "mcpsidecar/mcp/parking.hpp"
 #include "mcpsidecar/mcp/protocol.hpp"
+#include "mcpsidecar/mcp/session.hpp"
 
 namespace mcpsidecar::mcp {
 
@@ -14,31 +21,68 @@ class Service {
   virtual ~Service() = default;
 
   [[nodiscard]] virtual std::string name() const = 0;
-  virtual Json tools() = 0;
-  virtual Json resources() = 0;
-  // These throw RpcError for a name that they don't have.
-  virtual Json call_tool(const std::string& name, const Json& arguments) = 0;
-  virtual Json read_resource(const std::string& uri) = 0;
-  // Hears of a tools/call or resources/read that was turned away before it could reach the two above.
+  [[nodiscard]] virtual Json capabilities() const = 0;
+  // All the entries.
+  virtual Json list(const List& list) = 0;
+  // tools/call, prompts/get, resources/read or completion/complete. Throws RpcError for a name that it
+  // doesn't have.
+  virtual Json perform(const std::string& method, const Json& params,
+                       const std::shared_ptr<Caller>& caller) = 0;
+  virtual Subscription subscribe(const std::string& uri) {
+    throw RpcError(code::kResourceNotFound, "Resource not found", {{"uri", uri}});
+  }
+  // Whether perform() would wait for nothing, and so needs no thread of its own.
+  [[nodiscard]] virtual bool is_quick(const std::string& /*method*/, const Json& /*params*/) const {
+    return false;
+  }
+  // Hears of a call that was turned away before it could reach perform().
   virtual void turned_away(const std::string& /*method*/, const Json& /*params*/,
                            const std::string& /*why*/) {}
+
+  Audience audience;
 };
 
 // What a transport knows about a message beyond its text.
 struct Envelope {
-  // The revision of a message that names none.
-  std::string revision{kAssumedRevision};
+  std::shared_ptr<Session> session = std::make_shared<Session>();
   // Null over stdio.
   const http::Headers* headers = nullptr;
 };
 
+// The way back to the client while a request is answered. `outlet` is empty if it takes only the response.
+struct Channel {
+  Outlet outlet;
+  std::stop_token gone;
+};
+
 struct Reply {
   int http_status = 200;
-  // Absent for a notification.
+  // Absent for a notification, and for a request that was cancelled.
   std::optional<Json> message;
 };
 
-// Answers one message, or one batch, in the revision that it speaks. It keeps no session.
-Reply dispatch(Service& service, std::string_view text, const Envelope& envelope);
+// A message that has been taken in. From then on it can be cancelled.
+struct Accepted {
+  // Whether `answer` waits for nothing.
+  bool quick = true;
+  // Whether it lasts until the client ends it.
+  bool endless = false;
+  std::function<Reply(const Channel&)> answer;
+};
+
+// Answers each message, or batch, in the revision that it speaks.
+class Server {
+ public:
+  explicit Server(Service& service) : service_(service) {}
+
+  Accepted accept(std::string_view text, const Envelope& envelope);
+
+ private:
+  Accepted accept_one(Json message, const Envelope& envelope);
+  Accepted accept_batch(const Json& batch, const Envelope& envelope);
+
+  Service& service_;
+  Parking parking_;
+};
 
 }  // namespace mcpsidecar::mcp

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "mcpsidecar/base/units.hpp"
+
 namespace mcpsidecar::mcp {
 
-// Reads a text/event-stream, in pieces of any size. The caller bounds the total.
+// Reads a text/event-stream, in pieces of any size. The caller bounds what is held.
 class SseParser {
  public:
   // Gets the data of each "message" event that has any.
@@ -14,6 +17,12 @@ class SseParser {
 
   explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
   void feed(std::string_view bytes);
+  // The bytes of an event that is not yet whole.
+  [[nodiscard]] size_t held() const { return line_.size() + data_.size(); }
+
+  // What a client needs to resume the stream.
+  std::string last_id;
+  Milliseconds retry{1000};
 
  private:
   void end_line();

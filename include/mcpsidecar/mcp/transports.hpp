@@ -17,7 +17,8 @@ struct HttpEndpoint {
   std::string token;
 };
 
-// Streamable HTTP. It sends nothing unasked, so it opens no stream and gives out no session id.
+// Streamable HTTP. A reply is plain JSON, unless something has to be sent ahead of it. A handshake client
+// gets a session, and may ignore it.
 http::Server::Handler http_handler(Service& service, HttpEndpoint endpoint);
 
 // One message a line. Returns once `input` has ended and every request has its answer.

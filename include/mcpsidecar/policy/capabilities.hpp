@@ -5,21 +5,18 @@
 
 #include "mcpsidecar/base/environment.hpp"
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/policy/brokerage.hpp"
 #include "mcpsidecar/policy/limits.hpp"
 #include "mcpsidecar/policy/seccomp.hpp"
 
 namespace mcpsidecar::policy {
 
-struct ModelProvider {
-  std::string domain;
-  std::string key_variable;
-};
-
 // One name of the spec's `capabilities`, and all that it brings.
 struct Capability {
   std::string name;
   bool needs_network = false;
-  std::optional<ModelProvider> provider;
+  // The model API that it calls.
+  Dialect dialect = Dialect::kNone;
   Strings pip;
   // Where another capability pins one of the same packages, this one's version is installed.
   bool pins_win = false;

@@ -19,6 +19,9 @@ struct Statement {
 };
 
 std::vector<Statement> explain(const Policy& policy);
+// Its parts for the sidecar.
+std::vector<Statement> explain_mcp(const Policy& policy);
+std::vector<Statement> explain_broker(const Policy& policy);
 
 Strings waived_names(const Policy& policy);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,7 @@ struct ClientEgress {
   Grants<HostRule> trusted_hosts;
   // Reachable as literals, and as what a listed name resolves to.
   Grants<AddressRule> addresses;
-  // Refused although a grant covers them: the sidecar's upstreams.
+  // Refused although a grant covers them: what the sidecar reaches. Without a port, on every port.
   Grants<HostRule> closed_hosts;
   Grants<AddressRule> closed_addresses;
 };
@@ -36,10 +37,12 @@ struct Egress {
   Grants<HostRule> denied;
   ClientEgress workload{"workload"};
   std::optional<ClientEgress> sidecar;
+  // The stdio servers that have an allow-list, by name.
+  std::map<std::string, ClientEgress> servers;
 };
 
-// `catalogue` is null for a run with no sidecar.
-Egress resolve_egress(const Spec& spec, const Catalogue* catalogue);
+// `catalogue` is null for a run with no MCP.
+Egress resolve_egress(const Spec& spec, const Catalogue* catalogue, const std::vector<Api>& models);
 
 bool is_denied(const Egress& egress, std::string_view host);
 

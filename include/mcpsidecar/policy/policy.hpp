@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/policy/brokerage.hpp"
 #include "mcpsidecar/policy/catalogue.hpp"
 #include "mcpsidecar/policy/confinement.hpp"
 #include "mcpsidecar/policy/egress.hpp"
@@ -10,10 +12,11 @@
 
 namespace mcpsidecar::policy {
 
-// A variable that the workload gets from the host. A policy holds its name, never its value.
+// A variable that a sandbox gets from the host. A policy holds its name, never its value.
 struct HostVariable {
   std::string name;
-  bool is_api_key = false;
+  // Set for a model's key with the broker off: the host's variable that has it.
+  std::string key_source;
 };
 
 // All that a spec resolves to.
@@ -29,9 +32,18 @@ struct Policy {
 
   ImageRecipe image;
   Confinement confinement;
-  // Present with `network`, and with `mcp_client`.
+
+  // Present if anything has a way out.
   std::optional<Egress> egress;
+  // Present with `mcp_client` or an [mcp] table.
   std::optional<Catalogue> catalogue;
+  Brokerage broker;
+  // The sandbox of each stdio MCP server.
+  std::vector<Policy> servers;
+
+  // Which containers there are, beside Squid's and the servers'.
+  bool has_workload = true;
+  bool has_sidecar = false;
 
   [[nodiscard]] bool python_guard() const { return spec.profile.value == Profile::kLocked; }
 };
@@ -39,7 +51,8 @@ struct Policy {
 // `command`, if it isn't empty, replaces the spec's.
 Policy resolve(Spec spec, const Environment& host, const Strings& command = {});
 
-// The workload's variables, over those of its image. Throws if the host lacks one that the policy passes on.
-Environment workload_environment(const Policy& policy, const Environment& host);
+// For commands that need the MCP servers, and no workload or broker. Without `sidecar`, the gateway runs on
+// the host.
+Policy servers_only(Policy policy, bool sidecar);
 
 }  // namespace mcpsidecar::policy

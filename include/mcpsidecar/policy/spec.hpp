@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/policy/brokerage.hpp"
 #include "mcpsidecar/policy/capabilities.hpp"
+#include "mcpsidecar/policy/catalogue.hpp"
 #include "mcpsidecar/policy/destination.hpp"
 #include "mcpsidecar/policy/document.hpp"
 #include "mcpsidecar/policy/layers.hpp"
@@ -45,7 +47,29 @@ struct ImageSpec {
   std::optional<bool> remove_tools;
 };
 
-// A spec file, read and checked.
+// A file or folder of the host, bound into a sandbox.
+struct Mount {
+  fs::path source;
+  std::string target;
+  bool read_only = true;
+  int line = 0;
+};
+
+struct ModelSpec {
+  // Of the [model] table, or 0.
+  int line = 0;
+  bool broker = true;
+  // The API that `remote` and `key_variable` are for.
+  Dialect dialect = Dialect::kNone;
+  Remote remote;
+  // Empty for no key, and absent for the provider's usual one.
+  std::optional<std::string> key_variable;
+  std::vector<Route> extra_routes;
+  Milliseconds idle_timeout = Api().idle_timeout;
+  ModelRules rules;
+};
+
+// A spec file, read and checked. A stdio MCP server's sandbox is described by one too.
 struct Spec {
   std::string file;
   Node document;
@@ -66,12 +90,24 @@ struct Spec {
   ImageSpec image;
   Limits limits;
 
+  // Present with an [mcp] table.
+  std::optional<Catalogue> mcp;
+  ModelSpec model;
+  std::vector<Api> credentials;
+  // The sandbox of each stdio server. Only these have a name and mounts.
+  std::vector<Spec> servers;
+  std::string name;
+  std::vector<Mount> mounts;
+
+  [[nodiscard]] bool waives(Layer layer) const;
   // The line that grants a capability.
   [[nodiscard]] std::optional<int> grants(std::string_view capability) const;
 };
 
 // Paths in the spec are relative to `file`, which also names it in errors.
 Spec parse_spec(std::string_view text, const fs::path& file);
-Spec load_spec(const fs::path& file);
+enum class Lock : std::uint8_t { kRead, kIgnore };
+// With the lock file beside it, if there is one.
+Spec load_spec(const fs::path& file, Lock lock = Lock::kRead);
 
 }  // namespace mcpsidecar::policy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,10 @@ struct Addresses {
   [[nodiscard]] std::string nth(unsigned n) const { return Cidr::ipv4(subnet.first_ipv4() + n).address(); }
 };
 
-// `outer_subnets` are those of --egress-network: listed names may resolve into them.
+// `outer_subnets` are those of --egress-network: listed names may resolve into them. Each stdio server that
+// has an allow-list is alone with Squid on a network of its own, at the address that a workload would have.
 std::string squid_conf(const Egress& egress, const Addresses& addresses,
-                       const std::vector<Cidr>& outer_subnets);
+                       const std::vector<Cidr>& outer_subnets,
+                       const std::map<std::string, Addresses>& server_networks = {});
 
 }  // namespace mcpsidecar::policy

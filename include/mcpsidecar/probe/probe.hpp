@@ -41,7 +41,16 @@ struct Fixtures {
   std::string unlisted_port_target;
   std::string private_target;
   std::string upstream_target;
+  std::string provider_target;
+
+  // A model provider that the canary stands in for, and the broker's URL for its /v1, unless the broker is
+  // off.
   std::string model_host;
+  std::string broker_url;
+  // Where the workload's SDK looks for the key.
+  std::string key_variable;
+  // What the sidecar serves: "built-in", "spec", or nothing.
+  std::string catalogue;
 
   std::string record_file;
   std::string host_variable;

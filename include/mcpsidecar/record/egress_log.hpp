@@ -5,6 +5,7 @@
 #include <string>
 
 #include "mcpsidecar/record/journal.hpp"
+#include "mcpsidecar/record/tally.hpp"
 
 namespace mcpsidecar::record {
 
@@ -20,10 +21,9 @@ class EgressLog {
  public:
   struct Totals {
     size_t allowed = 0;
-    size_t refused = 0;
-    // "host:port (reason)" to its count, for the first few of each.
-    std::map<std::string, size_t> refusals;
-    std::map<std::string, size_t> failures;
+    // Each as "host:port (reason)".
+    Tally refused;
+    Tally failed;
   };
 
   explicit EgressLog(const fs::path& path) : file_(path) {}

@@ -22,6 +22,9 @@ class LineFile {
   Fd fd_;
 };
 
+// An event wraps values that were read within kMaxJsonDepth.
+inline constexpr int kMaxEventDepth = kMaxJsonDepth + 8;
+
 // Calls `visit` for each whole JSON object in the file.
 void read_lines(const fs::path& path, const std::function<void(const Json&)>& visit);
 

@@ -21,7 +21,7 @@ fs::path create_run_directory(const fs::path& base);
 // A run directory while it is being written. Only the host writes there.
 class RunRecord {
  public:
-  // `metadata` starts run-metadata.json. Its container names say which logs the run has.
+  // `metadata` starts run-metadata.json. Its container names and `sidecar_serves` say which logs the run has.
   RunRecord(fs::path directory, Json metadata);
 
   [[nodiscard]] const fs::path& directory() const { return directory_; }
@@ -32,7 +32,10 @@ class RunRecord {
   // Completes the logs and the metadata, and copies answer.txt up. No event may come after.
   void finish(const Ending& ending);
 
-  [[nodiscard]] const std::optional<CallLog>& calls() const { return calls_; }
+  // By what the sidecar serves: "mcp", "model" or "credentials".
+  [[nodiscard]] const std::map<std::string, CallLog>& calls() const { return calls_; }
+  // The tools that differ from the lock file.
+  [[nodiscard]] const Tally& drift() const { return drift_; }
   [[nodiscard]] const std::optional<EgressLog>& egress() const { return egress_; }
 
   // Finishes the record of a run whose host process was killed, rebuilding the logs from the journal.
@@ -44,7 +47,8 @@ class RunRecord {
 
   fs::path directory_;
   Json metadata_;
-  std::optional<CallLog> calls_;
+  std::map<std::string, CallLog> calls_;
+  Tally drift_;
   std::optional<EgressLog> egress_;
   std::unique_ptr<Journal> journal_;
 };

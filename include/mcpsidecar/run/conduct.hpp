@@ -9,10 +9,6 @@ namespace mcpsidecar::run {
 // Starts the stage, does the work, and sets the summary's ending. It may throw at any point.
 using Job = std::function<void(Stage&, Summary&)>;
 
-// Finds or builds the images. Throws, having started nothing, if the host lacks what the policy needs.
-// `host` gives the variables that the policy passes on.
-Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host);
-
 // Does `job` under a record and a lease, removes all that it started, prints the summary, and returns the
 // exit code.
 int conduct(const policy::Policy& policy, const Options& options, const Preparation& ready, Summary summary,

@@ -15,6 +15,8 @@ struct Site {
   engine::Scope& scope;
   const engine::Images& images;
   const policy::Layers& waived;
+  // Adds one container's check to the journal and containment.json. Any thread may call it.
+  std::function<void(const std::string& role, const link::CheckReport&)> record_check;
 };
 
 // One container of a run, and the sandbox in it. Its role names it, and its seccomp profile in the record.
@@ -33,8 +35,7 @@ class Container {
   void create();
   void connect(const std::string& network, const std::string& address);
   // Returns at once. What is sent to the sandbox waits in the link until the supervisor is up.
-  void start(link::SandboxSettings settings = {},
-             std::function<void(const link::FileChange&)> output_file = {});
+  void start(link::SandboxSettings settings = {}, sandbox::Sandbox::Hooks hooks = {});
 
   [[nodiscard]] bool started() const { return sandbox_ != nullptr; }
   [[nodiscard]] sandbox::Sandbox& sandbox() const { return *sandbox_; }
@@ -58,5 +59,7 @@ class Container {
 };
 
 Json describe(const CommandResult& result);
+// How a server's command ended, as a clause.
+std::string describe(const link::ExitReport& exit);
 
 }  // namespace mcpsidecar::run

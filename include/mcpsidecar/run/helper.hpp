@@ -24,6 +24,8 @@ class Helper {
               LineHandler on_line = {});
   void send(link::Channel channel, std::string_view bytes) const;
 
+  // Waits while much that was sent has not been taken.
+  void await_room(link::Channel channel) const;
   void signal(int number) const { container.sandbox().signal(exec_, number); }
 
   [[nodiscard]] bool ready() const;

@@ -19,6 +19,7 @@ struct Options {
   std::string egress_network;
   Strings resolvers;
   std::optional<Cidr> subnet_range;
+  Strings fail_on;
   bool keep_container = false;
   bool demo = false;
 };

@@ -9,6 +9,8 @@
 #include "mcpsidecar/policy/policy.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 #include "mcpsidecar/run/helper.hpp"
+#include "mcpsidecar/run/preparation.hpp"
+#include "mcpsidecar/run/sidecar.hpp"
 
 namespace mcpsidecar::run {
 
@@ -22,11 +24,15 @@ struct OuterSide {
   std::string ca_bundle_pem;
 };
 
-// All that a run has beside its workload: with `network`, the internal network and Squid; the sidecar; any
-// stand-ins.
+// All that a run has beside its workload: with `network`, the internal network and Squid; the sidecar; the
+// stdio MCP servers; any stand-ins.
 class Services {
  public:
-  Services(const Site& site, const policy::Policy& policy, const std::optional<Cidr>& subnet_range);
+  Services(const Site& site, const policy::Policy& policy, const Preparation& ready,
+           const std::optional<Cidr>& subnet_range);
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
+  ~Services();
 
   // The caller starts it. From then on it is waited for, watched and ended with the others.
   Helper& add(const std::string& role, const std::string& title, const engine::Image& image,
@@ -34,8 +40,14 @@ class Services {
 
   // Makes the network, and sets `workload` to join it. Squid's container is created meanwhile.
   void create_network(const OuterSide& outer, engine::ContainerSpec& workload);
-  // Starts Squid and the sidecar side by side, and doesn't wait for them.
+  // Starts Squid, the sidecar and the servers' containers side by side, and doesn't wait for them.
   void start();
+  // Whether all but the sidecar are up. Only then may it connect to anything.
+  [[nodiscard]] bool ready_for_sidecar() const;
+  void configure_sidecar() const;
+  // Why the start has failed, where the fault is the spec's or the host's and no helper has stopped.
+  [[nodiscard]] std::optional<Error> refusal() const;
+  [[nodiscard]] const StdioServers& servers() const { return servers_; }
 
   [[nodiscard]] bool ready() const;
   // The first helper that no longer serves, or null.
@@ -53,22 +65,24 @@ class Services {
   void end();
 
  private:
-  void join_network(engine::ContainerSpec& spec, const std::string& address) const;
-  void start_sidecar();
   void start_squid();
-  void on_sidecar_event(std::string_view line);
+
   void stop_now(Helper& helper) const;
 
   Site site_;
   const policy::Policy& policy_;
+  const Preparation& ready_;
   std::optional<Cidr> subnet_range_;
   OuterSide outer_;
   engine::Network network_;
   policy::Addresses addresses_;
 
+  // By the stdio server that is on each.
+  std::map<std::string, engine::Network> server_networks_;
+  StdioServers servers_;
   std::list<Helper> helpers_;
   Helper* squid_ = nullptr;
-  Helper* sidecar_ = nullptr;
+  std::optional<Sidecar> sidecar_;
 };
 
 }  // namespace mcpsidecar::run

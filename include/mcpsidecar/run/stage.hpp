@@ -1,36 +1,35 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 
 #include "mcpsidecar/run/options.hpp"
+#include "mcpsidecar/run/preparation.hpp"
 #include "mcpsidecar/run/services.hpp"
 #include "mcpsidecar/run/summary.hpp"
 #include "mcpsidecar/run/workload.hpp"
 
 namespace mcpsidecar::run {
 
-// What is settled before anything starts.
-struct Preparation {
-  // The workload's.
-  Environment environment;
-  std::optional<sandbox::SourceTree> source;
-  engine::Images images;
-  policy::Layers waived;
-};
-
 // The containers of one run, from their start to their end.
 class Stage {
+  // Threads of the members below use these.
+  std::mutex checks_mutex_;
+  Json checks_ = Json::object();
+
  public:
   Stage(const policy::Policy& run_policy, const Options& run_options, const Preparation& prepared,
         engine::Scope& scope, record::RunRecord& record);
 
   // Returns once every helper serves, and the workload's sandbox has its files.
   void start(const OuterSide& outer);
+  // Where Squid's requests go, as the options say.
+  [[nodiscard]] OuterSide outer_side() const;
   // Waits for a step of the start, and throws if the start has failed or stalled.
   void await(const std::function<bool()>& done);
   // Why the run can't go on, if a container has gone or the record can't be kept.
   [[nodiscard]] std::optional<record::Ending> trouble() const;
-  // Adds one container's check to the journal and containment.json.
+  // As in Site.
   void record_check(const std::string& role, const link::CheckReport& report);
   void tear_down(Summary& summary);
 
@@ -45,7 +44,8 @@ class Stage {
   Services services;
 
  private:
-  Json checks_ = Json::object();
+  // Whether the workload's container has gone, and why.
+  [[nodiscard]] std::optional<std::string> lost() const;
 };
 
 record::Ending interrupted();

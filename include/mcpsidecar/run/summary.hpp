@@ -13,6 +13,10 @@ struct Summary {
   link::OutputReport output;
   std::optional<link::CheckReport> check;
   Strings waived;
+  // The conditions of --fail-on that were met.
+  Strings failed_on;
+  // False where only MCP servers ran.
+  bool has_workload = true;
   bool demo = false;
   bool probes = false;
   std::string kept_container;

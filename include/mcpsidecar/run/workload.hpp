@@ -18,9 +18,7 @@ class Workload {
   ~Workload() { container.end(); }
 
   void start();
-  // `source` is null unless the spec names one. `pace` may wait, or throw to give up.
-  void upload(const sandbox::SourceTree* source, const std::string& ca_bundle,
-              const std::function<void()>& pace);
+
   [[nodiscard]] link::ExecRequest request(Strings argv, const Environment& environment,
                                           Milliseconds time_limit) const;
   void release(const Environment& environment, Milliseconds time_limit);

@@ -52,6 +52,20 @@ install_apt() {
   rm -rf /var/lib/apt/lists/*
 }
 
+# /opt/npm/PACKAGE is the program that `npx PACKAGE` would run: the package's only one, or the one of its name.
+link_npm_programs() {
+  for manifest in /usr/local/lib/node_modules/*/package.json /usr/local/lib/node_modules/@*/*/package.json; do
+    [ -f "$manifest" ] || continue
+    package=${manifest#/usr/local/lib/node_modules/}
+    package=${package%/package.json}
+    program=$(node -p 'const bin = require(process.argv[1]).bin || {}, all = [...new Set(Object.values(bin))];
+      typeof bin == "string" ? bin : all.length == 1 ? all[0] : bin[process.argv[2]] || ""' "$manifest" "${package##*/}")
+    [ -n "$program" ] || continue
+    mkdir -p "$(dirname "/opt/npm/$package")"
+    ln -sf "${manifest%/*}/$program" "/opt/npm/$package"
+  done
+}
+
 step=$1
 shift
 case $step in
@@ -65,5 +79,6 @@ case $step in
     need npm npm
     npm install --global --prefix /usr/local --no-audit --no-fund --cache /tmp/npm-cache --logs-max 0 "$@"
     rm -rf /tmp/npm-cache
+    link_npm_programs
     ;;
 esac

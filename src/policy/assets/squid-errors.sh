@@ -13,7 +13,7 @@ refusal not_listed "the sandbox's spec does not list this host"
 refusal denied_domain "the sandbox's spec denies this host"
 refusal port_not_allowed "the sandbox's spec lists this host, but not this use of this port"
 refusal private_address "this name resolves to a private address that the sandbox's spec does not grant"
-refusal sidecar_upstream "this host is reached only through the tools of the MCP sidecar"
+refusal sidecar_upstream "this host is reached only through the sidecar"
 refusal unknown_client "this proxy serves only the containers of its own run"
 refusal bad_request "this proxy carries only HTTP and HTTPS"
 echo "mcpsidecar: %H is allowed, but its name does not resolve." >not_resolved

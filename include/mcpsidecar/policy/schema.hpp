@@ -6,14 +6,15 @@
 
 #include "mcpsidecar/base/json.hpp"
 
-namespace mcpsidecar::gateway {
+namespace mcpsidecar::policy {
 
 // A JSON Schema, parsed once.
 class Schema {
  public:
+  // Throws on a keyword that wouldn't be enforced, since a rule with a typo would let everything through.
   explicit Schema(const Json& schema);
 
-  // The first way in which `value` breaks it, in words that a model can act on.
+  // The first ways in which `value` breaks it, in words that a model can act on.
   [[nodiscard]] std::optional<std::string> objection(const Json& value) const;
 
  private:
@@ -21,4 +22,4 @@ class Schema {
   std::shared_ptr<Parsed> parsed_;
 };
 
-}  // namespace mcpsidecar::gateway
+}  // namespace mcpsidecar::policy

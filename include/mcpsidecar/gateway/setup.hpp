@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/redactor.hpp"
+#include "mcpsidecar/gateway/audit.hpp"
+#include "mcpsidecar/mcp/wire.hpp"
+#include "mcpsidecar/policy/remote.hpp"
+
+namespace mcpsidecar::gateway {
+
+// What the gateway and the broker need of the place where they run.
+struct Setup {
+  Environment secrets;
+  std::string ca_bundle_pem;
+  Recorder recorder;
+  // A stdio server, by name.
+  std::function<std::shared_ptr<mcp::Program>(const std::string&)> program;
+
+  // Upstreams are reached through the proxy that the environment names.
+  [[nodiscard]] http::ClientOptions client_options(const policy::Remote& remote) const {
+    return {http::proxy_from_environment(remote.parsed()), ca_bundle_pem};
+  }
+
+  [[nodiscard]] Redactor redactor() const {
+    Strings values;
+    for (const auto& [name, value] : secrets) values.push_back(value);
+    return Redactor(values);
+  }
+};
+
+}  // namespace mcpsidecar::gateway

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace mcpsidecar::record {
+
+// The two events of a call through the sidecar. They share `call`, an id.
+struct CallKind {
+  std::string_view intent;
+  std::string_view result;
+};
+inline constexpr CallKind kMcpCall{"mcp_intent", "mcp_result"};
+inline constexpr CallKind kModelCall{"model_intent", "model_result"};
+inline constexpr CallKind kApiCall{"api_intent", "api_result"};
+
+// The sidecar's other events.
+inline constexpr std::string_view kToolList = "mcp_tools";
+inline constexpr std::string_view kInput = "mcp_input";
+inline constexpr std::string_view kServerWarning = "mcp_warning";
+inline constexpr std::string_view kLockDrift = "lock_drift";
+
+inline constexpr std::array kIntents{kMcpCall.intent, kModelCall.intent, kApiCall.intent};
+inline constexpr std::array kSidecarEvents{
+    kMcpCall.intent, kMcpCall.result, kModelCall.intent, kModelCall.result, kApiCall.intent, kApiCall.result,
+    kToolList,       kInput,          kServerWarning,    kLockDrift};
+
+}  // namespace mcpsidecar::record

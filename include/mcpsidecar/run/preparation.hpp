@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "mcpsidecar/engine/images.hpp"
+#include "mcpsidecar/run/provisions.hpp"
+
+namespace mcpsidecar::run {
+
+// What is settled before anything starts.
+struct Preparation {
+  Provisions workload;
+  std::map<std::string, Provisions> servers;
+  // The sidecar's.
+  Environment secrets;
+  engine::Images images;
+  policy::Layers waived;
+};
+
+// Finds or builds the images. Throws, having started nothing, if the host lacks what the policy needs.
+// `host` gives the variables that the policy passes on.
+Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host);
+
+}  // namespace mcpsidecar::run

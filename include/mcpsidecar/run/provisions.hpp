@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "mcpsidecar/engine/container.hpp"
+#include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/run/options.hpp"
+#include "mcpsidecar/sandbox/upload.hpp"
+
+namespace mcpsidecar::run {
+
+// What the host gives one sandbox, the workload's or a stdio server's. It is settled before anything starts.
+struct Provisions {
+  Environment environment;
+  std::optional<sandbox::SourceTree> source;
+  engine::Binds binds;
+};
+
+// Throws if the host lacks what `policy` needs. `host` gives the variables that it passes on.
+Provisions provide(const policy::Policy& policy, const Options& options, const Environment& host);
+// Keeps what must survive of the image's own variables.
+void fit_to_image(Provisions& provisions, const engine::Image& image);
+
+// Sends a sandbox its files. `pace` may wait, or throw to give up.
+void furnish(sandbox::Sandbox& sandbox, const policy::Policy& policy, const Provisions& provisions,
+             const std::string& ca_bundle, const std::function<void()>& pace);
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "mcpsidecar/run/helper.hpp"
+#include "mcpsidecar/run/stdio_server.hpp"
+
+namespace mcpsidecar::run {
+
+using StdioServers = std::map<std::string, std::shared_ptr<StdioServer>>;
+
+// The host's end of the sidecar's control channel: its configuration, its journal events, and the lines that
+// pass between it and the stdio servers.
+class Sidecar {
+ public:
+  Sidecar(Helper& helper, Watch& watch, const StdioServers& servers)
+      : helper_(helper), watch_(watch), servers_(servers) {}
+
+  // `proxy` is Squid's URL. It waits for configure().
+  void start(const std::string& proxy);
+  // Call once all that it will connect to is up.
+  void configure(const policy::Policy& policy, const Environment& secrets,
+                 const std::string& ca_bundle_pem) const;
+  // Why it won't start, if the servers have shown the spec to be wrong.
+  [[nodiscard]] std::optional<Error> refusal() const;
+
+  [[nodiscard]] Helper& helper() const { return helper_; }
+
+ private:
+  void on_line(std::string_view line);
+  void on_event(std::string_view text);
+  [[nodiscard]] StdioServer& server_named(std::string_view name) const;
+  void send(std::string_view word, std::string_view rest) const;
+
+  Helper& helper_;
+  Watch& watch_;
+  const StdioServers& servers_;
+  mutable std::mutex mutex_;
+  std::optional<Error> refusal_;
+};
+
+}  // namespace mcpsidecar::run

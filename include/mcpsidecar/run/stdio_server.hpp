@@ -1,0 +1,69 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "mcpsidecar/base/redactor.hpp"
+#include "mcpsidecar/mcp/wire.hpp"
+#include "mcpsidecar/run/container.hpp"
+#include "mcpsidecar/run/provisions.hpp"
+
+namespace mcpsidecar::run {
+
+// A stdio MCP server, alone in its sandbox. Its secrets are masked in all that it writes. If it dies, it is
+// started again in the same container. It may be kept past end(), and then does nothing.
+class StdioServer final : public mcp::Program {
+ public:
+  StdioServer(const Site& site, const policy::Policy& policy, const Provisions& provisions);
+  ~StdioServer() override { end(); }
+
+  // Set its network before start_container().
+  [[nodiscard]] Container& container() const { return *container_; }
+  void start_container();
+
+  void start(Hooks hooks) override;
+  void write(std::string_view line) override;
+
+  // Why it can never run: its command isn't there, or its sandbox isn't whole.
+  [[nodiscard]] std::optional<Error> refusal() const;
+
+  // Its container starts to go.
+  void hang_up();
+  // Waits for the container to go, and writes its logs.
+  void end();
+
+ private:
+  void relay();
+  void on_output(link::Channel channel, std::string_view bytes);
+  // Once the command has ended and all that it wrote has been read. Needs the mutex.
+  std::optional<std::string> ending();
+
+  const Site site_;
+  const std::string name_;
+  const Redactor redactor_;
+  link::ExecRequest request_;
+  const policy::Policy& policy_;
+  const Provisions& provisions_;
+  std::unique_ptr<Container> container_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  Hooks hooks_;
+  // 0 while it isn't running.
+  sandbox::ExecId exec_ = 0;
+  bool has_run_ = false;
+  bool checked_ = false;
+  bool ended_ = false;
+  std::deque<std::string> output_;
+  std::string errors_;
+  std::string held_errors_;
+  std::string last_errors_;
+  std::optional<Error> refusal_;
+  std::thread relay_;
+};
+
+}  // namespace mcpsidecar::run

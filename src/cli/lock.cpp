@@ -1,0 +1,82 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/record/outcome.hpp"
+#include "mcpsidecar/run/pinning.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+std::string changes_between(policy::Pins before, policy::Pins after) {
+  const bool is_first = before.empty();
+  std::set<std::pair<std::string, std::string>> names;
+  for (const policy::Pins* pins : {&before, &after}) {
+    for (const auto& [server, tools] : *pins) {
+      for (const auto& [tool, definition] : tools) names.emplace(server, tool);
+    }
+  }
+  std::string text;
+  for (const auto& [server, tool] : names) {
+    const Json& pinned = before[server][tool];
+    const Json& offered = after[server][tool];
+    if (pinned == offered) continue;
+    text += printable(fmt::format("{}: {} ({})", server, tool,
+                                  pinned.is_null()    ? "added"
+                                  : offered.is_null() ? "removed"
+                                                      : "changed")) +
+            "\n";
+    // A first lock is read in the file itself.
+    const std::string lines = offered.is_null() || is_first ? "" : policy::describe_change(pinned, offered);
+    for (const std::string_view line : split(lines, '\n')) text += fmt::format("  {}\n", printable(line));
+  }
+  return text;
+}
+
+policy::Pins earlier_pins(const fs::path& path, bool must_be_valid) {
+  if (!must_be_valid && !fs::exists(path)) return {};
+  try {
+    return policy::parse_lock(read_file(path), path);
+  } catch (const Error& error) {
+    if (must_be_valid) throw;
+    log::warning("{}; it will be replaced", error.what());
+    return {};
+  }
+}
+
+}  // namespace
+
+int write_lock(const std::string& spec, bool check_only, const HostArguments& host) {
+  const policy::Policy policy = policy::resolve(
+      policy::load_spec(spec.empty() ? kDefaultSpec : spec, policy::Lock::kIgnore), host_environment());
+  if (!policy.spec.mcp || policy.spec.mcp->servers.empty())
+    throw Error("", policy.spec.file, "it has no [[mcp.servers]] to pin",
+                "the built-in catalogue's definitions are part of mcpsidecar");
+  const fs::path path = policy::lock_path(policy.spec.file);
+  const policy::Pins before = earlier_pins(path, check_only);
+  interrupt::install();
+  const auto pins = run::fetch_pins(policy, options_for(host, state_directory("sidecar")));
+  if (!pins) return record::kOwnFailure;
+
+  const std::string changes = changes_between(before, *pins);
+  write_all(STDOUT_FILENO, changes, "to stdout");
+  if (check_only) {
+    log::status("{} {}", path.string(),
+                changes.empty() ? "is up to date" : "differs from what the servers offer");
+    return changes.empty() ? 0 : 1;
+  }
+  write_file(path, policy::lock_text(*pins));
+  size_t tools = 0;
+  for (const auto& [server, pinned] : *pins) tools += pinned.size();
+  log::status("pinned {} of {} in {}; read it, and commit it", count_of(tools, "tool"),
+              count_of(pins->size(), "server"), path.string());
+  return 0;
+}
+
+}  // namespace mcpsidecar::cli

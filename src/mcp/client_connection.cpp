@@ -1,0 +1,141 @@
+// Client: finding the server, and keeping its subscriptions.
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/mcp/client.hpp"
+
+namespace mcpsidecar::mcp {
+
+using namespace std::chrono_literals;
+
+Client::~Client() {
+  closing_.request_stop();
+  const std::scoped_lock one_at_a_time(listening_);
+  std::unique_lock lock(mutex_);
+  const auto feed = std::move(feed_);
+  lock.unlock();
+  wire_->close();
+}
+
+Json Client::our_capabilities() const {
+  Json capabilities = Json::object();
+  for (const std::string& name : options_.inputs) capabilities[name] = Json::object();
+  if (capabilities.contains("elicitation"))
+    capabilities["elicitation"] = {{"form", Json::object()}, {"url", Json::object()}};
+  return capabilities;
+}
+
+// Null forgets whichever is current.
+void Client::forget(const Peer* peer) {
+  const std::scoped_lock lock(mutex_);
+  if (peer == nullptr || peer_.get() == peer) peer_.reset();
+}
+
+void Client::doubt() {
+  const std::scoped_lock lock(mutex_);
+  last_used_ = {};
+  // With no session to try, finding the server again costs as little.
+  if (peer_ && peer_->session_id.empty() && wire_->is_http()) peer_.reset();
+}
+
+void Client::connect(const Patience& patience) {
+  redacting([&] { return current_peer(patience)->capabilities; });
+}
+
+std::shared_ptr<const Peer> Client::current_peer(const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  // A call is never repeated, so a session that may have expired is tried with a ping.
+  if (const auto peer = peer_; Clock::now() - last_used_ > 30s && peer && !peer->session_id.empty()) {
+    lock.unlock();
+    if (peer->request(Peer::next_id(), "ping", nullptr, patience, [](const Json& /*unasked*/) {})
+            .http_status != 200)
+      forget(peer.get());
+    lock.lock();
+  }
+  last_used_ = Clock::now();
+  if (!patience.wait(changed_, lock, [this] { return !connecting_; }))
+    patience.give_up("reach", options_.subject);
+  if (peer_) return peer_;
+
+  connecting_ = true;
+  lock.unlock();
+  const std::shared_ptr<void> done(nullptr, [this](void* /*none*/) {
+    const std::scoped_lock relock(mutex_);
+    connecting_ = false;
+    changed_.notify_all();
+  });
+  const Wire::Events events{[this](Json message) { receive(std::move(message), nullptr); },
+                            [this] { forget(nullptr); }};
+  const std::shared_ptr<const Peer> peer =
+      Peer::connect(*wire_, options_.subject, events, our_capabilities(), may_discover_, patience);
+  {
+    const std::scoped_lock relock(mutex_);
+    peer_ = peer;
+    input_schemas_.reset();
+    log_level_.reset();
+  }
+  if (std::exchange(was_connected_, true)) options_.on_reconnect();
+  const std::scoped_lock one_at_a_time(listening_);
+  listen(peer, patience.at_most(1s));
+  for (const std::string& uri : peer->is_modern() ? std::set<std::string>() : subscribed()) {
+    try {
+      peer->ask("resources/subscribe", {{"uri", uri}}, patience);
+    } catch (const Error& error) {
+      log::debug("{}", options_.redactor.text(error.what()));
+    }
+  }
+  return peer;
+}
+
+std::set<std::string> Client::subscribed() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(subscriptions_, [](const auto& entry) { return entry.second.expired(); });
+  std::set<std::string> uris;
+  for (const auto& [uri, subscription] : subscriptions_) uris.insert(uri);
+  return uris;
+}
+
+// The new stream opens before the old one closes, so that nothing falls between them.
+void Client::listen(const std::shared_ptr<const Peer>& peer, const Patience& patience) {
+  if (!options_.on_news || closing_.stop_requested()) return;
+  const auto disowned = [this, gone = peer.get()] {
+    forget(gone);
+    chores_.run([this] { connect(Patience::of(30s, closing_.get_token())); });
+  };
+  Feed::Hooks hooks{[this](Json message) { receive(std::move(message), nullptr); }, options_.on_reconnect,
+                    disowned};
+  const std::set<std::string> uris = subscribed();
+  std::unique_lock lock(mutex_);
+  const auto old = std::exchange(feed_, std::make_unique<Feed>(*wire_, peer, uris, std::move(hooks)));
+  lock.unlock();
+  feed_->await(patience);
+}
+
+Subscription Client::subscribe(const std::string& uri, const Patience& patience) {
+  connect(patience);
+  const auto peer = current_peer(patience);
+  const std::scoped_lock one_at_a_time(listening_);
+  std::unique_lock lock(mutex_);
+  if (Subscription held = subscriptions_[uri].lock()) return held;
+  Subscription subscription(
+      this, [uri](Client* client) { client->chores_.run([client, uri] { client->unsubscribe(uri); }); });
+  subscriptions_[uri] = subscription;
+  lock.unlock();
+  if (peer->is_modern()) {
+    listen(peer, patience.at_most(3s));
+  } else {
+    redacting([&] { return peer->ask("resources/subscribe", {{"uri", uri}}, patience); });
+  }
+  return subscription;
+}
+
+void Client::unsubscribe(const std::string& uri) {
+  const std::scoped_lock one_at_a_time(listening_);
+  std::unique_lock lock(mutex_);
+  const auto peer = peer_;
+  lock.unlock();
+  if (!peer || subscribed().contains(uri)) return;
+  const Patience patience = Patience::of(3s, closing_.get_token());
+  if (peer->is_modern()) return listen(peer, patience);
+  redacting([&] { return peer->ask("resources/unsubscribe", {{"uri", uri}}, patience); });
+}
+
+}  // namespace mcpsidecar::mcp

@@ -1,0 +1,80 @@
+#include "mcpsidecar/mcp/parking.hpp"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include "mcpsidecar/base/hash.hpp"
+
+namespace mcpsidecar::mcp {
+namespace {
+
+constexpr std::string_view kStatePrefix = "mcpsidecar:";
+
+}  // namespace
+
+struct Parking::Call {
+  // What a continuation must repeat.
+  Json subject;
+  std::shared_ptr<Caller> caller;
+  std::future<Json> result;
+
+  ~Call() { caller->cancel(); }
+};
+
+bool Parking::continues(const Json& params) {
+  return text_member(params, "requestState").starts_with(kStatePrefix);
+}
+
+std::shared_ptr<Parking::Call> Parking::resume(const Json& subject, const Json& params) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = parked_.find(text_member(params, "requestState"));
+  if (found == parked_.end() || found->second->subject != subject)
+    throw RpcError(code::kInvalidParams, "requestState is unknown, used up, or that of another request");
+  return std::move(parked_.extract(found).mapped());
+}
+
+std::shared_ptr<Parking::Call> Parking::start(Json subject, const Caller& request, Caller::Line line,
+                                              const Work& work) {
+  constexpr size_t kMaxParked = 64;
+  if (const std::scoped_lock lock(mutex_); parked_.size() >= kMaxParked) {
+    std::erase_if(parked_, [](const auto& entry) {
+      return entry.second->result.wait_for(Milliseconds(0)) == std::future_status::ready;
+    });
+    if (parked_.size() >= kMaxParked)
+      throw RpcError(code::kInternalError, fmt::format("{} calls are already waiting for input", kMaxParked));
+  }
+  auto call = std::make_shared<Call>();
+  call->subject = std::move(subject);
+  call->caller = std::make_shared<Caller>(request.revision, request.capabilities, request.mirrored);
+  call->caller->attach(std::move(line));
+  call->result = std::async(std::launch::async, [work, caller = call->caller] {
+    const std::unique_ptr<Caller, void (*)(Caller*)> ending(caller.get(), [](Caller* each) { each->end(); });
+    return work(caller);
+  });
+  return call;
+}
+
+Json Parking::round(const std::string& method, const Json& params, const Caller& request, Caller::Line line,
+                    const Work& work) {
+  const Json subject =
+      Json::array({method, member(params, subject_key(method)), member(params, "arguments")});
+  const auto call = continues(params) ? resume(subject, params) : start(subject, request, line, work);
+  if (continues(params)) {
+    call->caller->attach(std::move(line));
+    for (const auto& [key, result] : member(params, "inputResponses").items())
+      call->caller->answer(key, {{"result", result}});
+  }
+  Json questions = call->caller->await_questions(request.cancelled());
+  call->caller->attach({});
+  if (request.cancelled().stop_requested()) throw Cancelled();
+  if (questions.empty()) return call->result.get();
+
+  // Random, and good once: it needs no signature.
+  const std::string state = std::string(kStatePrefix) + random_hex(16);
+  const std::scoped_lock lock(mutex_);
+  parked_[state] = call;
+  return {{"resultType", "input_required"}, {"inputRequests", std::move(questions)}, {"requestState", state}};
+}
+
+}  // namespace mcpsidecar::mcp

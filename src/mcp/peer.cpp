@@ -1,0 +1,125 @@
+#include "mcpsidecar/mcp/peer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace mcpsidecar::mcp {
+namespace {
+
+constexpr const char* kClientName = "mcpsidecar";
+// A stdio server of a handshake revision may say nothing at all to a method that it doesn't know.
+constexpr std::chrono::seconds kDiscoveryPatience(8);
+
+}  // namespace
+
+Json Peer::next_id() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
+
+http::Headers Peer::session_headers() const {
+  http::Headers headers;
+  if (!revision.empty()) headers["mcp-protocol-version"] = revision;
+  if (!session_id.empty()) headers["mcp-session-id"] = session_id;
+  return headers;
+}
+
+Wire::Answer Peer::request(const Json& id, const std::string& method, Json params, const Patience& patience,
+                           const Wire::Inbox& inbox, http::Headers headers) const {
+  headers.merge(session_headers());
+  if (is_modern()) {
+    Json& meta = params["_meta"];
+    meta[meta::kProtocolVersion] = kModern;
+    meta[meta::kClientInfo] = implementation_info(kClientName);
+    meta.emplace(meta::kClientCapabilities, Json::object());
+    headers["mcp-method"] = method;
+    if (const char* key = subject_key(method))
+      headers["mcp-name"] = encode_header_value(text_member(params, key));
+  }
+  return wire_.exchange(request_message(id, method, std::move(params)), headers, patience, inbox);
+}
+
+Json Peer::ask(const std::string& method, Json params, const Patience& patience) const {
+  return result_of(request(next_id(), method, std::move(params), patience, inbox_));
+}
+
+void Peer::send(const Json& message, const Patience& patience) const {
+  wire_.exchange(message, session_headers(), patience, [](const Json& /*unasked*/) {});
+}
+
+Json Peer::result_of(Wire::Answer answer) const {
+  const Json& error = member(answer.message, "error");
+  // Under these statuses, an error is about the session or the credentials, and not about the request.
+  const int status = answer.http_status;
+  const bool turned_away =
+      status == 401 || status == 403 ||
+      (status >= 400 && !session_id.empty() && !member(answer.message, "id").is_number());
+  if (error.is_object() && !turned_away) {
+    const Json& number = member(error, "code");
+    throw RpcError(number.is_number_integer() ? number.get<int>() : code::kInternalError,
+                   text_member(error, "message"), member(error, "data"));
+  }
+  if (member(answer.message, "result").is_object()) return std::move(answer.message["result"]);
+  const std::string words = text_member(error, "message");
+  throw Error("use the answer of", subject_,
+              wire_.is_http()
+                  ? fmt::format("HTTP {}, with {}", status, words.empty() ? "no MCP result" : to_text(words))
+                  : "it has no result");
+}
+
+bool Peer::discover(const Patience& patience) {
+  revision = kModern;
+  const Json result =
+      member(request(next_id(), "server/discover", Json::object(), patience, inbox_).message, "result");
+  const Json& offered = member(result, "supportedVersions");
+  capabilities = member(result, "capabilities");
+  return offered.is_array() && std::find(offered.begin(), offered.end(), kModern) != offered.end();
+}
+
+void Peer::shake_hands(const Json& ours, const Patience& patience) {
+  revision.clear();
+  const Wire::Answer answer = request(next_id(), "initialize",
+                                      {{"protocolVersion", kHandshakeRevisions[0]},
+                                       {"capabilities", ours},
+                                       {"clientInfo", implementation_info(kClientName)}},
+                                      patience, inbox_);
+  const Json result = result_of(answer);
+  revision = text_member(result, "protocolVersion");
+  session_id = answer.session_id;
+  capabilities = member(result, "capabilities");
+  if (!is_handshake_revision(revision))
+    throw Error("use", subject_,
+                fmt::format("it speaks the unknown MCP revision {}", to_text(text_prefix(revision, 40))));
+  send(notification_message("notifications/initialized", nullptr), patience);
+}
+
+std::shared_ptr<Peer> Peer::connect(Wire& wire, const std::string& subject, const Wire::Events& events,
+                                    const Json& capabilities, bool& discover, const Patience& patience) {
+  auto peer = std::make_shared<Peer>(wire, subject);
+  peer->inbox_ = events.inbox;
+  wire.open(events);
+  const Patience brief =
+      wire.is_http() ? patience
+                     : patience.at_most(std::min<Milliseconds>(kDiscoveryPatience, patience.span / 2));
+  bool silent = false;
+  try {
+    if (discover && peer->discover(brief)) return peer;
+  } catch (const Error&) {
+    if (wire.is_http() || patience.is_over()) throw;
+    silent = brief.is_over();
+    discover = silent;
+    wire.open(events);
+  }
+  try {
+    peer->shake_hands(capabilities, patience);
+  } catch (const RpcError& refusal) {
+    // It was only slow to start, or it died of something else.
+    if ((silent || !discover) && peer->discover(patience)) return peer;
+    throw Error("connect to", subject,
+                fmt::format("it refused the handshake ({}): {}", refusal.code, refusal.cause()));
+  }
+  return peer;
+}
+
+}  // namespace mcpsidecar::mcp

@@ -1,0 +1,127 @@
+#include "mcpsidecar/run/binds.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "mcpsidecar/base/environment.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+bool is_within(const fs::path& inner, const fs::path& outer) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+fs::path real(const fs::path& path) { return (fs::weakly_canonical(fs::absolute(path)) / "").parent_path(); }
+
+// Neither a read-only mount nor Landlock stops a connection to a socket.
+std::vector<fs::path> engine_sockets() {
+  std::vector<fs::path> sockets{"/var/run/docker.sock", "/run/containerd/containerd.sock",
+                                "/run/podman/podman.sock"};
+  if (const std::string host = host_variable("DOCKER_HOST").value_or(""); host.starts_with("unix://"))
+    sockets.emplace_back(host.substr(7));
+  if (const auto folder = host_variable("XDG_RUNTIME_DIR"))
+    sockets.push_back(fs::path(*folder) / "docker.sock");
+  if (const auto home = host_variable("HOME"))
+    sockets.insert(sockets.end(),
+                   {*home + "/.docker/desktop/docker.sock", *home + "/.docker/run/docker.sock"});
+  std::erase_if(sockets, [](const fs::path& path) { return ::access(path.c_str(), F_OK) != 0; });
+  return sockets;
+}
+
+class Binder {
+ public:
+  Binder(const policy::Spec& spec, const policy::Mount& mount) : spec_(spec), mount_(mount) {}
+
+  void refuse_host_powers() const {
+    for (const fs::path& socket : engine_sockets()) {
+      if (is_within(real(socket), mount_.source))
+        throw refusal(fmt::format("it holds {}, which gives root on the host", socket.string()),
+                      "mount a narrower folder");
+    }
+    for (const char* kernel : {"/proc", "/sys", "/dev"}) {
+      if (is_within(kernel, mount_.source) ||
+          (is_within(mount_.source, kernel) && !is_within(mount_.source, "/dev/shm")))
+        throw refusal(fmt::format("it would expose the host's {}", kernel), "mount a narrower folder");
+    }
+  }
+
+  void hide(const fs::path& folder, Strings& hidden) const {
+    if (is_within(mount_.source, folder))
+      throw refusal("it is part of mcpsidecar's own records or state", "mount another folder");
+    if (!is_within(folder, mount_.source)) return;
+    // The folder itself can't be moved once it is covered, but its parents could be.
+    if (!mount_.read_only && folder.parent_path() != mount_.source)
+      throw refusal(fmt::format("it is writable, and holds {}", folder.string()),
+                    "mount a narrower folder, or make it read-only");
+    make_directories(folder);
+    const std::string inside = fs::path(mount_.target) / folder.lexically_relative(mount_.source);
+    if (std::ranges::any_of(hidden, [&](const std::string& other) { return is_within(inside, other); }))
+      return;
+    std::erase_if(hidden, [&](const std::string& other) { return is_within(other, inside); });
+    hidden.push_back(inside);
+  }
+
+  [[nodiscard]] struct stat status() const {
+    struct stat found{};
+    if (::stat(mount_.source.c_str(), &found) != 0) throw system_error("mount", mount_.source.string());
+    return found;
+  }
+
+  void require_access(const engine::Binds& binds) const {
+    const struct stat found = status();
+    const unsigned shift = found.st_uid == binds.user ? 6 : found.st_gid == binds.group ? 3 : 0;
+    const unsigned needed =
+        S_IROTH | (mount_.read_only ? 0 : S_IWOTH) | (S_ISDIR(found.st_mode) ? S_IXOTH : 0);
+    if (((found.st_mode >> shift) & needed) == needed) return;
+    throw refusal(
+        fmt::format("the server runs as user {}, who may not {} it", binds.user,
+                    mount_.read_only ? "read" : "write to"),
+        ::getuid() == 0
+            ? "a sandbox is never root: give the folder to another user, and the server runs as that one"
+            : "change its permissions");
+  }
+
+ private:
+  [[nodiscard]] Error refusal(const std::string& cause, std::string hint) const {
+    return policy::spec_error(spec_.file, mount_.line, "mounts",
+                              fmt::format("{} can't be mounted: {}", mount_.source.string(), cause),
+                              std::move(hint));
+  }
+
+  const policy::Spec& spec_;
+  const policy::Mount& mount_;
+};
+
+}  // namespace
+
+engine::Binds binds_for(const policy::Spec& spec, const fs::path& base_directory) {
+  engine::Binds binds{spec.mounts};
+  if (spec.mounts.empty()) return binds;
+  // What the server writes then belongs to the caller. For root, it belongs to the folder's owner.
+  const auto writable = std::ranges::find(spec.mounts, false, &policy::Mount::read_only);
+  const struct stat owner =
+      Binder(spec, writable != spec.mounts.end() ? *writable : spec.mounts.front()).status();
+  if (::getuid() != 0)
+    std::tie(binds.user, binds.group) = std::pair(::getuid(), ::getgid());
+  else if (owner.st_uid != 0)
+    std::tie(binds.user, binds.group) =
+        std::pair(owner.st_uid, owner.st_gid == 0 ? owner.st_uid : owner.st_gid);
+
+  const fs::path base = real(base_directory);
+  const fs::path usual = real(fs::absolute(spec.file).parent_path() / ".docker_sandbox");
+  for (const policy::Mount& mount : spec.mounts) {
+    const Binder binder(spec, mount);
+    binder.refuse_host_powers();
+    binder.hide(real(state_directory("runs")).parent_path(), binds.hidden);
+    binder.hide(is_within(mount.source, base) ? base / "runs" : base, binds.hidden);
+    if (fs::exists(usual)) binder.hide(usual, binds.hidden);
+    binder.require_access(binds);
+  }
+  return binds;
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,59 @@
+#include "mcpsidecar/run/pinning.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/run/conduct.hpp"
+#include "mcpsidecar/run/standalone.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+struct Collector {
+  std::mutex mutex;
+  policy::Pins pins;
+
+  void see(std::string_view event, const Json& fields) {
+    if (event != record::kToolList) return;
+    const std::scoped_lock lock(mutex);
+    auto& tools = pins[text_member(fields, "server")] = {};
+    for (const Json& tool : member(fields, "tools"))
+      tools[text_member(tool, "name")] = policy::pinned_part(tool);
+  }
+};
+
+// A server that only a Docker network leads to is reached as in a run, by a sidecar behind Squid.
+int collect_through_sidecar(const policy::Policy& policy, const Options& options, Collector& collector) {
+  return conduct(policy, options, prepare(policy, options, host_environment()), {.has_workload = false},
+                 [&](Stage& stage, Summary& summary) {
+                   stage.start(stage.outer_side());
+                   record::read_lines(
+                       stage.watch.record().directory() / "events.jsonl",
+                       [&](const Json& event) { collector.see(text_member(event, "event"), event); });
+                   summary.ending = {record::Outcome::kExited, 0};
+                 });
+}
+
+}  // namespace
+
+std::optional<policy::Pins> fetch_pins(const policy::Policy& policy, const Options& options) {
+  const auto collector = std::make_shared<Collector>();
+  const int code =
+      options.egress_network.empty()
+          ? host_gateway(
+                policy::servers_only(policy, false), options,
+                [collector](std::string_view event, const Json& fields) { collector->see(event, fields); },
+                [](auto& /*gateway*/) {})
+          : collect_through_sidecar(policy::servers_only(policy, true), options, *collector);
+  interrupt::throw_if_pending();
+  if (code != 0) return std::nullopt;
+  const std::scoped_lock lock(collector->mutex);
+  for (const auto& server : policy.catalogue->servers) {
+    if (!server.tools.empty() && !collector->pins.contains(server.name))
+      throw Error("pin", "the MCP server " + server.name, "it didn't list its tools",
+                  "for a URL that only a Docker network leads to, add --egress-network");
+  }
+  return collector->pins;
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,49 @@
+#include "mcpsidecar/run/provisions.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/embedded.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
+#include "mcpsidecar/run/binds.hpp"
+
+namespace mcpsidecar::run {
+
+namespace layout = policy::layout;
+
+Provisions provide(const policy::Policy& policy, const Options& options, const Environment& host) {
+  Provisions provisions{.environment = policy::sandbox_environment(policy, host),
+                        .binds = binds_for(policy.spec, options.base_directory)};
+  if (const fs::path& source = policy.spec.source.value; !source.empty()) {
+    provisions.source.emplace(source, fs::weakly_canonical(fs::absolute(options.base_directory / "runs")),
+                              policy.confinement.folder(layout::kSourceRoot));
+  }
+  return provisions;
+}
+
+void fit_to_image(Provisions& provisions, const engine::Image& image) {
+  // The image's own modules stay importable, after the source's.
+  const Environment& own = image.environment;
+  if (const auto path = own.find("PYTHONPATH"); path != own.end())
+    provisions.environment["PYTHONPATH"] += ":" + path->second;
+  if (!own.contains("LANG")) provisions.environment.emplace("LANG", "C.UTF-8");
+}
+
+void furnish(sandbox::Sandbox& sandbox, const policy::Policy& policy, const Provisions& provisions,
+             const std::string& ca_bundle, const std::function<void()>& pace) {
+  FileSet files{{layout::kContext, to_document(policy::workload_context(policy))}};
+  if (policy.egress) files[layout::kCaBundle] = ca_bundle;
+  if (policy.python_guard())
+    files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
+        embedded_file("src/policy/assets/sitecustomize.py");
+  if (policy.bundled_agent) {
+    for (const auto& [name, content] : embedded_folder("agent/"))
+      files[fs::path(layout::kSource) / name] = content;
+  }
+  for (const auto& [path, content] : files) sandbox::upload_file(sandbox, path, content);
+  sandbox.send_file({link::FileChange::Operation::kDirectory, layout::kSource});
+  if (provisions.source) provisions.source->upload(sandbox, layout::kSource, pace);
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,84 @@
+#include "mcpsidecar/run/sidecar.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/gateway/audit.hpp"
+#include "mcpsidecar/gateway/control.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+
+namespace mcpsidecar::run {
+
+using link::Channel;
+namespace control = gateway::control;
+
+void Sidecar::start(const std::string& proxy) {
+  Container& container = helper_.container;
+  container.start();
+  link::ExecRequest request = container.request({policy::layout::kBinary, "internal-sidecar"},
+                                                {{"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}});
+  request.control_channel = true;
+  request.ready_port = policy::layout::kSidecarPort;
+  helper_.launch(request, Channel::kControlOut, [this](std::string_view line) { on_line(line); });
+}
+
+void Sidecar::configure(const policy::Policy& policy, const Environment& secrets,
+                        const std::string& ca_bundle_pem) const {
+  send(control::kConfigure,
+       gateway::Configuration{policy.catalogue, policy.broker, secrets, ca_bundle_pem}.encode());
+}
+
+void Sidecar::send(std::string_view word, std::string_view rest) const {
+  helper_.send(Channel::kControlIn, control::line(word, rest));
+}
+
+std::optional<Error> Sidecar::refusal() const {
+  const std::scoped_lock lock(mutex_);
+  return refusal_;
+}
+
+StdioServer& Sidecar::server_named(std::string_view name) const {
+  const auto found = servers_.find(std::string(name));
+  if (found == servers_.end()) throw link::violation("the sidecar named a server that the spec doesn't have");
+  return *found->second;
+}
+
+void Sidecar::on_line(std::string_view line) {
+  const auto [word, rest] = split_once(line, ' ');
+  if (word == control::kEvent) return on_event(rest);
+  if (word == control::kLine)
+    return server_named(split_once(rest, ' ').first).write(split_once(rest, ' ').second);
+  if (word == control::kRefused) {
+    const Json why = parse_json(rest).value_or(Json());
+    const std::scoped_lock lock(mutex_);
+    refusal_.emplace("", "", text_member(why, "cause"), text_member(why, "hint"));
+    return;
+  }
+  if (word != control::kStart) throw link::violation("the sidecar sent an unknown word");
+  const std::string name(rest);
+  server_named(name).start({[this, name](std::string_view text, bool whole) {
+                              helper_.await_room(Channel::kControlIn);
+                              send(whole ? control::kLine : control::kOversized,
+                                   fmt::format("{} {}", name, text));
+                            },
+                            [this, name](const std::string& why) {
+                              send(control::kEnded, fmt::format("{} {}", name, to_text(why)));
+                            }});
+}
+
+// The workload talks to the sidecar, so the sidecar may write only its own events, and never their order or
+// time.
+void Sidecar::on_event(std::string_view text) {
+  Json fields = parse_json(text, record::kMaxEventDepth).value_or(Json());
+  const std::string event = text_member(fields, "event");
+  if (std::ranges::count(record::kSidecarEvents, event) == 0)
+    throw link::violation("the sidecar sent an event that is not its own");
+  fields.erase("timestamp_utc");
+  gateway::tell_user(event, fields);
+  send(control::kStored, watch_.journal(event, std::move(fields)) ? "yes" : "no");
+}
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,90 @@
+#include "mcpsidecar/run/standalone.hpp"
+
+#include <poll.h>
+
+#include <atomic>
+#include <thread>
+
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
+#include "mcpsidecar/run/conduct.hpp"
+
+namespace mcpsidecar::run {
+namespace {
+
+// The gateway's thread, and what it has come to.
+struct Hosted {
+  std::atomic<bool> opened{false};
+  std::atomic<bool> done{false};
+  std::exception_ptr failure;
+  std::mutex mutex;
+  std::function<void()> notify;
+
+  void reach(std::atomic<bool>& state) {
+    state = true;
+    const std::scoped_lock lock(mutex);
+    if (notify) notify();
+  }
+
+  void rethrow() const {
+    if (done && failure) std::rethrow_exception(failure);
+  }
+};
+
+// `notify` is called at each change, for as long as the result is held.
+std::shared_ptr<Hosted> launch(const policy::Policy& policy, const gateway::Setup& setup,
+                               const std::function<void(gateway::Gateway&)>& work,
+                               std::function<void()> notify) {
+  const auto hosted = std::make_shared<Hosted>();
+  hosted->notify = std::move(notify);
+  std::thread([hosted, work, gateway = std::make_shared<gateway::Gateway>(policy.catalogue.value(), setup)] {
+    try {
+      gateway->open();
+      hosted->reach(hosted->opened);
+      work(*gateway);
+    } catch (const std::exception&) {
+      hosted->failure = std::current_exception();
+    }
+    hosted->reach(hosted->done);
+  }).detach();
+  return {hosted.get(), [hosted](Hosted* /*same*/) {
+            const std::scoped_lock lock(hosted->mutex);
+            hosted->notify = {};
+          }};
+}
+
+}  // namespace
+
+int host_gateway(const policy::Policy& policy, const Options& options, const gateway::Recorder& recorder,
+                 const std::function<void(gateway::Gateway&)>& work) {
+  const Environment host = host_environment();
+  gateway::Setup setup{policy::sidecar_secrets(policy, host), options.ca_bundle_pem,
+                       [recorder](std::string_view event, Json fields) {
+                         gateway::tell_user(event, fields);
+                         recorder(event, std::move(fields));
+                       }};
+  if (policy.servers.empty()) {
+    const Event changed;
+    const auto hosted = launch(policy, setup, work, [&] { changed.set(); });
+    for (; changed.clear(), !hosted->done && interrupt::count() == 0;) {
+      std::array<pollfd, 2> fds{{{changed.fd(), POLLIN, 0}, {interrupt::fd(), POLLIN, 0}}};
+      poll_until(fds, kNever);
+    }
+    hosted->rethrow();
+    return 0;
+  }
+
+  return conduct(policy, options, prepare(policy, options, host), {.has_workload = false},
+                 [&](Stage& stage, Summary& summary) {
+                   stage.start(stage.outer_side());
+                   setup.program = [&](const std::string& name) { return stage.services.servers().at(name); };
+                   const auto hosted = launch(policy, setup, work, [&] { stage.watch.notify(); });
+                   stage.await([&] { return hosted->opened || hosted->done; });
+                   stage.watch.until(
+                       [&] { return hosted->done || interrupt::count() > 0 || stage.trouble(); }, kNever);
+                   hosted->rethrow();
+                   summary.ending = stage.trouble().value_or(record::Ending{record::Outcome::kExited, 0});
+                 });
+}
+
+}  // namespace mcpsidecar::run
