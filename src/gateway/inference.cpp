@@ -87,6 +87,12 @@ void refuse_disguise(const std::string& key) {
                               to_text(text_prefix(key, 80))));
 }
 
+// It lists tools under names of its own, such as "add".
+bool is_change_of_tools(const Json& value) {
+  return std::all_of(value.begin(), value.end(),
+                     [](const Json& each) { return each.is_array() || each.is_null(); });
+}
+
 bool is_set(const Json& value) { return !value.is_null() && !(value.is_array() && value.empty()); }
 
 }  // namespace
@@ -123,8 +129,12 @@ void Inference::check_tool(const Json& tool, const ModelRules& rules) {
   if (!tool.is_object()) return;
   for (const auto& [key, value] : tool.items()) refuse_disguise(key);
   const Json& given = member(tool, "type");
-  const std::string type(
+  std::string type(
       text_prefix(given.is_string() || given.is_null() ? text_member(tool, "type") : to_text(given), 128));
+  // Anthropic's own tools need only a name. With neither, the member's name is the kind, as in
+  // {"google_search": {}}.
+  if (type.empty() && !tool.contains("name") && !tool.contains("function") && !tool.empty())
+    type = text_prefix(tool.begin().key(), 128);
   const Json& environment = member(tool, "environment");
   const bool runs_here =
       (type == "shell" && (environment.is_null() || member(environment, "type") == "local")) ||
@@ -165,9 +175,7 @@ void Inference::walk(const Json& value, const std::string& key, const ModelRules
                           [&](const Json& each) { walk(each, key, rules); });
   if (!value.is_object()) return;
   const std::string type = text_member(value, "type");
-  if (key == "tools" && (!type.empty() || value.contains("name"))) return check_tool(value, rules);
-  if (key == "definition") return check_tool(value, rules);
-  if (type == "web_search_call") return;
+  if (key == "definition" || (key == "tools" && !is_change_of_tools(value))) return check_tool(value, rules);
   if ((key == "fallbacks" || key == "params") && value.contains("model"))
     check_model(text_member(value, "model"), rules);
   for (const auto& [name, each] : value.items()) {
@@ -175,8 +183,8 @@ void Inference::walk(const Json& value, const std::string& key, const ModelRules
     if (const auto tool = kSwitches.find(name);
         tool != kSwitches.end() && is_set(each) && (key.empty() || key == "params" || key == "fallbacks"))
       use_provider_tool(tool->second, rules);
-    if (kInert.contains(name) || (name == "input" && type.ends_with("tool_use"))) continue;
-    // A change to the tools lists them under names of its own.
+    const bool recalled = type == "web_search_call" && (name == "action" || name == "results");
+    if (kInert.contains(name) || recalled || (name == "input" && type.ends_with("tool_use"))) continue;
     each.is_string() ? check_text(value, key, name, rules) : walk(each, key == "tools" ? key : name, rules);
   }
 }

@@ -1,5 +1,7 @@
 #include "mcpsidecar/policy/schema.hpp"
 
+// Without this, valijson aborts on a bad schema.
+#define VALIJSON_USE_EXCEPTIONS 1
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -17,13 +17,14 @@ FILES = {
     *("resolved-profile.json", "run-metadata.json", "stdout.txt", "stderr.txt", "answer.txt", "output"),
     *("gateway-start-results.json", "mcp-sidecar-start-results.json", "gateway-logs.json", "mcp-sidecar-logs.json"),
     *("mcp-sidecar-metadata.json", "mcp-sidecar-stdout.txt", "mcp-sidecar-stderr.txt", "mcp-sidecar-tool-calls.jsonl"),
-    *("events.jsonl", "egress.jsonl"),
+    *("events.jsonl", "egress.jsonl", "model-calls.jsonl"),
 }
 
 
 @pytest.mark.docker
 def test_the_four_line_spec_runs_unchanged_through_squid(project, world):
     project.spec(FOUR_LINE_SPEC)
+    earlier = len(world.heard("model"))
     result = project.call("run", *world.flags, env={"OPENAI_API_KEY": KEY})
     record = result.record
 
@@ -57,12 +58,12 @@ def test_the_four_line_spec_runs_unchanged_through_squid(project, world):
     assert call["arguments"] == {"query": "HttpClient", "language": "csharp"}
     assert call["result_length"] == len(call["result_preview"]) > 0
     tunnels = {(entry["client"], entry["host"], entry["allowed"]) for entry in record.lines("egress.jsonl")}
-    assert tunnels == {("workload", "api.openai.com", True), ("sidecar", "learn.microsoft.com", True)}
+    assert tunnels == {("sidecar", "api.openai.com", True), ("sidecar", "learn.microsoft.com", True)}
     events = record.lines("events.jsonl")
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
 
     # No trace was sent, and the key reached the model but not the record.
-    assert {(entry["path"], entry["authorization"]) for entry in world.heard("model")} == {
+    assert {(entry["path"], entry["authorization"]) for entry in world.heard("model")[earlier:]} == {
         ("/v1/responses", f"Bearer {KEY}")
     }
     assert [file for file in record.path.rglob("*") if file.is_file() and KEY in file.read_text()] == []

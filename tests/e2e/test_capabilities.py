@@ -6,20 +6,12 @@ import zlib
 
 import pytest
 from harness import FIXTURES
-from world import running_world
 
 ANSWER = "The stand-in model says 8128.\n"
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 KEYS = {"OPENAI_API_KEY": "sk-test-openai", "ANTHROPIC_API_KEY": "sk-ant-test"}
 OPENAI = ("api.openai.com", KEYS["OPENAI_API_KEY"])
 ANTHROPIC = ("api.anthropic.com", KEYS["ANTHROPIC_API_KEY"])
-
-
-@pytest.fixture(scope="module")
-def world(agent_image, tmp_path_factory):
-    """Apart from the session's, whose model hears only the bundled agent."""
-    with running_world(tmp_path_factory.mktemp("world"), agent_image) as running:
-        yield running
 
 
 def run_framework(project, capabilities, script, *arguments, flags=(), more=""):
@@ -45,6 +37,7 @@ def client(capability, script, provider, calls, heavy=True):
     [
         client("openai", "use_openai.py", OPENAI, [CHAT, CHAT, RESPONSES, RESPONSES], heavy=False),
         client("otto_agent", "use_openai.py", OPENAI, [CHAT, CHAT, RESPONSES, RESPONSES], heavy=False),
+        client("openai_agents", "use_agents.py", OPENAI, [RESPONSES, RESPONSES, CHAT, CHAT], heavy=False),
         client("anthropic_python", "use_anthropic.py", ANTHROPIC, [MESSAGES, MESSAGES], heavy=False),
         client("anthropic_claude", "use_claude_agent_sdk.py", ANTHROPIC, [MESSAGES]),
         client("langchain", "use_langchain.py", OPENAI, [CHAT]),
@@ -58,7 +51,9 @@ def client(capability, script, provider, calls, heavy=True):
 def test_a_frameworks_client_reaches_the_model_and_nothing_else(project, world, capability, script, provider, calls):
     host, key = provider
     earlier = len(world.heard("model"))
-    result = run_framework(project, ["network", capability], script, flags=world.flags)
+    # With mcp_client, the Agents SDK's image is the one that other tests have built.
+    capabilities = ["network", capability, *["mcp_client"] * (capability == "openai_agents")]
+    result = run_framework(project, capabilities, script, flags=world.flags)
 
     assert result.out == ANSWER * len(calls)
     assert egress(result) == {(host, True)}
@@ -66,6 +61,11 @@ def test_a_frameworks_client_reaches_the_model_and_nothing_else(project, world, 
     heard = [entry for entry in world.heard("model")[earlier:] if entry["path"] in (CHAT, RESPONSES, MESSAGES)]
     assert [entry["path"] for entry in heard] == calls
     assert {entry["authorization"].removeprefix("Bearer ") for entry in heard} == {key}
+    brokered = result.record.lines("model-calls.jsonl")
+    assert [
+        (entry["success"], entry["total_tokens"], entry["estimated"]) for entry in brokered if "total_tokens" in entry
+    ] == [(True, 2, False)] * len(calls)
+    assert [entry for entry in brokered if not entry["success"]] == []
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ def test_every_feature_passes_through_from_a_sandboxed_server(project):
 
 
 @pytest.mark.docker
+@pytest.mark.parametrize("url", ["1.x"], indirect=True, ids=["FastMCP"])
 def test_published_servers_work_for_both_clients(project, url):
     project.write("repo/a.txt", "a")
     for command in (
@@ -118,5 +119,5 @@ def test_published_servers_work_for_both_clients(project, url):
         time, log, total, branch = (result["content"][0]["text"] for result in seen["results"])
         assert sorted(seen["tools"]) == sorted(name for name, _ in calls)
         assert ("T21:00:00+09:00" in time, "The first" in log, total) == (True, True, "3")
-        assert "Read-only file system" in branch
+        assert "could not be obtained" in branch
     assert "warning" not in sidecar.stop()

@@ -68,7 +68,7 @@ class World:
         return ["--egress-network", self.network, "--ca-bundle", self.folder / "ca.pem", "--dns", self.address]
 
     def heard(self, kind):
-        """What the stand-ins were sent: "dns", "web", "model" or "tool"."""
+        """What the stand-ins were sent: "dns", "web", "echo", "model" or "tool"."""
         return [entry for entry in json_lines(self.folder / "heard.jsonl") if entry["kind"] == kind]
 
 

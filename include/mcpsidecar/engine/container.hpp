@@ -14,7 +14,7 @@ namespace mcpsidecar::engine {
 // What a container sees of the host's files, and as whom.
 struct Binds {
   std::vector<policy::Mount> mounts;
-  // Folders inside the mounts that appear empty.
+  // Folders inside the mounts that are covered by an empty one.
   Strings hidden;
   unsigned user = policy::layout::kUser;
   unsigned group = policy::layout::kUser;

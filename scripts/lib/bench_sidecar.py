@@ -1,0 +1,93 @@
+"""The standalone sidecar, audit on, beside the Python SDK's server on the same constant tool. wrk makes the load."""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+BINARY = "build/mcpsidecar"
+TOOL = "get_html_element_name"
+ROUNDS, SECONDS, CONNECTIONS = 5, 3, 8
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": dict[str, str](),
+}
+REVISIONS: dict[str, dict[str, object]] = {"2025-11-25": {}, "2026-07-28": {"_meta": META}}
+
+
+@dataclass
+class Server:
+    pid: int
+    url: str
+
+    def peak_megabytes(self) -> float:
+        return int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+
+
+@contextmanager
+def serving(*command: str) -> Generator[Server]:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr
+            yield Server(process.pid, next(line.split()[-1] for line in process.stderr if "serving MCP at" in line))
+        finally:
+            process.kill()
+
+
+def load(server: Server, revision: str, connections: int, folder: Path) -> tuple[float, float]:
+    """Calls a second, and the median latency in milliseconds."""
+    params = {"name": TOOL, "arguments": dict[str, str]()} | REVISIONS[revision]
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    headers |= {"MCP-Protocol-Version": revision, "Mcp-Method": "tools/call", "Mcp-Name": TOOL}
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        urllib.request.Request(server.url, body.encode(), headers)
+    ) as reply:
+        assert json.load(reply)["result"]["content"][0]["text"] == "<table>"
+    script = folder / "call.lua"
+    script.write_text(f"""wrk.method, wrk.body = "POST", [[{body}]]
+        function done(all, latency) print("result", all.requests / all.duration * 1e6, latency:percentile(50) / 1e3) end""")
+    flags = [f"-H{name}: {value}" for name, value in headers.items()]
+    report = subprocess.check_output(
+        ["wrk", "-t1", f"-c{connections}", f"-d{SECONDS}", f"-s{script}", *flags, server.url], text=True
+    )
+    assert not re.search("Non-2xx|Socket errors", report), report
+    rate, latency = report.split("result")[1].split()
+    return float(rate), float(latency)
+
+
+def medians(servers: list[Server], revision: str, connections: int, figure: int, folder: Path) -> list[float]:
+    rounds = [[load(server, revision, connections, folder)[figure] for server in servers] for _ in range(ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def main(folder: Path, stack: ExitStack) -> None:
+    sidecar = stack.enter_context(serving(BINARY, "sidecar", "--port=0", f"--audit-log={folder}/direct.jsonl"))
+    sdk = stack.enter_context(serving(sys.executable, "-B", "scripts/lib/constant_server.py"))
+    for revision in REVISIONS:
+        ours, theirs = medians([sidecar, sdk], revision, CONNECTIONS, 0, folder)
+        print(f"calls a second, {revision}   sidecar {ours:7.0f}   SDK {theirs:7.0f}   {ours / theirs:5.1f} x")
+    ours, theirs = sidecar.peak_megabytes(), sdk.peak_megabytes()
+    print(f"peak memory, MB              sidecar {ours:7.1f}   SDK {theirs:7.1f}   {ours / theirs:5.2f} x")
+
+    for name, upstream in (("a sidecar", sidecar), ("the SDK's server", sdk)):
+        spec = folder / "spec.toml"
+        spec.write_text(f'[[mcp.servers]]\nname = "constant"\nurl = "{upstream.url}"\ntools = ["*"]')
+        gateway = stack.enter_context(
+            serving(BINARY, "sidecar", "--port=0", f"--spec={spec}", f"--audit-log={folder}/proxied.jsonl")
+        )
+        direct, proxied = medians([upstream, gateway], "2026-07-28", 1, 1, folder)
+        print(f"median call to {name}, ms: direct {direct:.3f}, proxied {proxied:.3f}, added {proxied - direct:.3f}")
+    with (folder / "proxied.jsonl").open() as audit:
+        assert all('"success":true' in line for line in audit)
+
+
+with tempfile.TemporaryDirectory() as temporary, ExitStack() as servers:
+    main(Path(temporary), servers)

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
+#include "mcpsidecar/policy/squid.hpp"
+#include "support.hpp"
+
+namespace mcpsidecar::policy {
+namespace {
+
+Policy policy_of(const std::string& text, const Environment& host = {}) {
+  return resolve(parse_spec(text, "spec.toml"), host);
+}
+
+const std::string kRemote = "[[mcp.servers]]\nname = 'a'\nurl = 'https://x.test/mcp'\ntools = ['t']\n";
+const std::string kProgram = "[[mcp.servers]]\nname = 'b'\ncommand = ['x']\ntools = ['t']\n";
+const std::string kCredentials =
+    "[[credentials]]\nname = 'c'\nbase_url = 'https://x.test'\nheaders_from_host.X-Key = 'TOKEN'\n";
+
+TEST(SidecarSpec, EachMistakeIsNamed) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"[[mcp.servers]]\nname = 'a'\nurl = 'https://x.test'", "has no `tools`"},
+      {"[mcp.servers]\nname = 'a'", "with two brackets"},
+      {kRemote + "command = ['x']", "exactly one of"},
+      {kRemote + "allowed_domains = ['y.test']", "only for a server with a `command`"},
+      {kProgram + "pip = ['x']", "write image.pip"},
+      {kProgram + "args = ['x']", "in `command`"},
+      {kProgram + "limits.timeout = '1m'", "unknown key"},
+      {kProgram + "mounts = [{ source = '.', target = '/usr/lib' }]", "belongs to the image"},
+      {kRemote + kProgram, "prefix = \"b_\""},
+      {kRemote + "rules.other.max_calls = 1", "`tools` doesn't list"},
+      {kRemote + "rules.t.arguments.path.const = '/a'", "goes under `properties`"},
+      {kRemote + "rules.t.arguments.properties.a.maxLenght = 1", "did you mean \"maxLength\""},
+      {kRemote + "rules.t.arguments.properties.a.pattern = '('", "is invalid"},
+      {kRemote + "rules.t.arguments.required = 'a'", "required"},
+      {kRemote + "headers.A = \"x\\r\\nB: y\"", "line break"},
+      {kRemote + "headers.A = 'Bearer ${TOKEN}'", "use headers_from_host"},
+      {kRemote + "headers_from_host.A = 'Bearer TOKEN'", "one host variable"},
+      {"[model]\nbase_url = 'https://me:secret@x.test'", "would stay in the record"},
+      {"[model]\nbroker = false\nmax_requests = 1", "only the broker"},
+      {"[model]\nextra_routes = ['/files']", "a method and a path"},
+      {"capabilities = ['network', 'openai', 'anthropic_python']\nmodel.base_url = 'https://x.test'",
+       "add api ="},
+      {kCredentials, "has no `paths`"},
+      {"environment_variables = [{ name = 'TOKEN', from_host = true }]\n" + kCredentials + "paths = ['*']",
+       "is kept from the workload"},
+  };
+  for (const auto& each : cases)
+    EXPECT_THAT(failure_of([&] { policy_of(each.first); }), HasSubstr(each.second)) << each.first;
+}
+
+TEST(SidecarSpec, TheProviderIsClosedEvenWhereItIsListed) {
+  const std::string listed =
+      "capabilities = ['network', 'openai']\nallowed_domains = ['api.openai.com', 'llm.test:9000', "
+      "'llm.test:8080']\n";
+  EXPECT_FALSE(may_tunnel(*policy_of(listed).egress, {"api.openai.com", 443}));
+  EXPECT_TRUE(may_tunnel(*policy_of(listed + "model.broker = false").egress, {"api.openai.com", 443}));
+  const Policy local = policy_of(listed + "model.base_url = 'http://llm.test:8080/v1'");
+  EXPECT_FALSE(may_tunnel(*local.egress, {"llm.test", 8080}));
+  EXPECT_TRUE(may_tunnel(*local.egress, {"llm.test", 9000}));
+  EXPECT_THAT(squid_conf(*local.egress, {Cidr::of("10.0.0.0/28")}, {}),
+              HasSubstr("deny workload workload_closed_8080 port_8080"));
+}
+
+TEST(SidecarSpec, TheSdksOwnVariablesConfigureTheBroker) {
+  const Environment host{{"OPENAI_API_KEY", "real"}, {"OPENAI_BASE_URL", "https://x.test/v1"}};
+  const Policy policy = policy_of(
+      "capabilities = ['network', 'openai']\n"
+      "environment_variables = [{ name = 'OPENAI_BASE_URL', from_host = true }, { name = 'OPENAI_API_KEY', "
+      "from_host = true }]",
+      host);
+  EXPECT_EQ(policy.broker.apis.at(0).remote.url, "https://x.test/v1");
+  EXPECT_EQ(sidecar_secrets(policy, host), (Environment{{"OPENAI_API_KEY", "real"}}));
+  const Environment inside = sandbox_environment(policy, host);
+  EXPECT_EQ(inside.at("OPENAI_BASE_URL"), "http://mcp-sidecar:8000/model/openai/v1");
+  EXPECT_TRUE(inside.at("OPENAI_API_KEY").starts_with(kPlaceholder));
+  EXPECT_NE(inside.at("OPENAI_API_KEY"), sandbox_environment(policy, host).at("OPENAI_API_KEY"));
+}
+
+TEST(SidecarSpec, CheckCreditsEachGrantToItsLine) {
+  Strings said;
+  for (const Statement& statement :
+       explain(policy_of(kProgram + "allowed_domains = ['y.test']\n[model]\nmax_requests = 2")))
+    said.push_back(fmt::format("{}|{}|{}", statement.topic, statement.text, statement.line));
+  EXPECT_THAT(said, ::testing::IsSupersetOf({"MCP server b|network: may reach y.test, ports 80 and 443|5",
+                                             "Model broker|a budget of 2 requests|7"}));
+}
+
+}  // namespace
+}  // namespace mcpsidecar::policy
