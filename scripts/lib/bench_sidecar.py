@@ -41,18 +41,37 @@ def serving(*command: str) -> Generator[Server]:
             process.kill()
 
 
+def post(server: Server, message: dict[str, object], headers: dict[str, str]) -> tuple[bytes, str | None]:
+    """The body, and any session id."""
+    request = urllib.request.Request(server.url, json.dumps({"jsonrpc": "2.0"} | message).encode(), headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return reply.read(), reply.headers["Mcp-Session-Id"]
+
+
 def load(server: Server, revision: str, connections: int, folder: Path) -> tuple[float, float]:
     """Calls a second, and the median latency in milliseconds."""
-    params = {"name": TOOL, "arguments": dict[str, str]()} | REVISIONS[revision]
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     headers |= {"MCP-Protocol-Version": revision, "Mcp-Method": "tools/call", "Mcp-Name": TOOL}
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        urllib.request.Request(server.url, body.encode(), headers)
-    ) as reply:
-        assert json.load(reply)["result"]["content"][0]["text"] == "<table>"
+    if not REVISIONS[revision]:
+        opening = {
+            "protocolVersion": revision,
+            "capabilities": dict[str, str](),
+            "clientInfo": {"name": "wrk", "version": "1"},
+        }
+        if session := post(server, {"id": 0, "method": "initialize", "params": opening}, headers)[1]:
+            headers["Mcp-Session-Id"] = session
+        post(server, {"method": "notifications/initialized"}, headers)
+    call: dict[str, object] = {
+        "method": "tools/call",
+        "params": {"name": TOOL, "arguments": dict[str, str]()} | REVISIONS[revision],
+    }
+    assert b'"<table>"' in post(server, call | {"id": 1}, headers)[0]
     script = folder / "call.lua"
-    script.write_text(f"""wrk.method, wrk.body = "POST", [[{body}]]
+    script.write_text(f"""local id = 1
+        function request()
+          id = id + 1
+          return wrk.format("POST", nil, nil, '{{"jsonrpc": "2.0", "id": ' .. id .. [[, {json.dumps(call)[1:]}]])
+        end
         function done(all, latency) print("result", all.requests / all.duration * 1e6, latency:percentile(50) / 1e3) end""")
     flags = [f"-H{name}: {value}" for name, value in headers.items()]
     report = subprocess.check_output(
@@ -71,9 +90,13 @@ def medians(servers: list[Server], revision: str, connections: int, figure: int,
 def main(folder: Path, stack: ExitStack) -> None:
     sidecar = stack.enter_context(serving(BINARY, "sidecar", "--port=0", f"--audit-log={folder}/direct.jsonl"))
     sdk = stack.enter_context(serving(sys.executable, "-B", "scripts/lib/constant_server.py"))
+    tuned = stack.enter_context(serving(sys.executable, "-B", "scripts/lib/constant_server.py", "tuned"))
     for revision in REVISIONS:
-        ours, theirs = medians([sidecar, sdk], revision, CONNECTIONS, 0, folder)
-        print(f"calls a second, {revision}   sidecar {ours:7.0f}   SDK {theirs:7.0f}   {ours / theirs:5.1f} x")
+        ours, *others = medians([sidecar, sdk, tuned], revision, CONNECTIONS, 0, folder)
+        for name, theirs in zip(("by default", "tuned"), others, strict=True):
+            print(
+                f"calls a second, {revision}   sidecar {ours:7.0f}   SDK {theirs:7.0f}   {ours / theirs:5.1f} x   SDK {name}"
+            )
     ours, theirs = sidecar.peak_megabytes(), sdk.peak_megabytes()
     print(f"peak memory, MB              sidecar {ours:7.1f}   SDK {theirs:7.1f}   {ours / theirs:5.2f} x")
 
@@ -86,7 +109,8 @@ def main(folder: Path, stack: ExitStack) -> None:
         direct, proxied = medians([upstream, gateway], "2026-07-28", 1, 1, folder)
         print(f"median call to {name}, ms: direct {direct:.3f}, proxied {proxied:.3f}, added {proxied - direct:.3f}")
     with (folder / "proxied.jsonl").open() as audit:
-        assert all('"success":true' in line for line in audit)
+        # wrk hangs up on the call that is open when its time is up.
+        assert all('"success":true' in line or "Cancelled" in line for line in audit)
 
 
 with tempfile.TemporaryDirectory() as temporary, ExitStack() as servers:

@@ -1,5 +1,13 @@
 #include "mcpsidecar/base/http.hpp"
 
+#include <string>
+
+// Before 0.44, the library percent-decodes header values, with a call that this overload fits better than its
+// own.
+namespace httplib {
+inline std::string decode_path_component(std::string& header_value) { return header_value; }
+}  // namespace httplib
+
 #define CPPHTTPLIB_OPENSSL_SUPPORT
 #define CPPHTTPLIB_LISTEN_BACKLOG 512
 #define CPPHTTPLIB_EXPECT_100_THRESHOLD 0
@@ -10,6 +18,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -17,6 +26,7 @@
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/fd.hpp"
+#include "mcpsidecar/base/tasks.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::http {
@@ -24,7 +34,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// nullopt if a value has a control character, which percent-decoding can produce.
+// nullopt if a value has a control character.
 std::optional<Headers> checked(const httplib::Headers& received) {
   Headers headers;
   for (auto [name, value] : received) {
@@ -85,21 +95,30 @@ std::unique_ptr<httplib::Server> make_server(const std::optional<TlsIdentity>& t
 struct Pending {
   Request request;
   std::shared_ptr<Stream> stream;
-  std::jthread worker;
+  std::future<void> answered;
 
   ~Pending() {
     if (stream) stream->abandon();
+    if (answered.valid()) answered.wait();
   }
 
-  Response await_head(const Response& deferred, const std::function<bool()>& client_has_gone) {
+  Response await_head(Response& deferred, const std::function<bool()>& client_has_gone) {
     stream = std::make_shared<Stream>();
-    worker = std::jthread([this, later = deferred.later] {
-      try {
-        stream->finish(later(stream), false);
-      } catch (const std::exception&) {
-        stream->finish(plain_response(500, "the request failed"), true);
-      }
-    });
+    const auto work =
+        std::make_shared<std::packaged_task<void()>>([this, given = std::move(deferred.later)]() mutable {
+          // What it holds must go before the request does.
+          const auto later = std::exchange(given, nullptr);
+          try {
+            stream->finish(later(stream), false);
+          } catch (const std::exception&) {
+            stream->finish(plain_response(500, "the request failed"), true);
+          }
+        });
+    // One for each connection. The library compiles regular expressions anew on each thread that is a client.
+    thread_local Tasks worker(1);
+    auto ended = work->get_future();
+    worker.run([work] { (*work)(); });
+    answered = std::move(ended);
     for (;;) {
       if (auto head = stream->take_head()) return std::move(*head);
       if (client_has_gone()) stream->abandon();
@@ -172,10 +191,6 @@ void route_everything(httplib::Server& server, Server::Handler handler) {
 std::string header(const Headers& headers, const std::string& name) {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string() : found->second;
-}
-
-bool header_is(std::string_view received, const std::string& sent) {
-  return received == sent || received == httplib::decode_path_component(sent);
 }
 
 Response plain_response(int status, std::string_view line) {

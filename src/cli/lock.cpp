@@ -40,7 +40,9 @@ std::string changes_between(policy::Pins before, policy::Pins after) {
 }
 
 policy::Pins earlier_pins(const fs::path& path, bool must_be_valid) {
-  if (!must_be_valid && !fs::exists(path)) return {};
+  if (must_be_valid && !fs::exists(path))
+    throw Error("check", path.string(), "there is no such file", "`mcpsidecar lock` writes it");
+  if (!fs::exists(path)) return {};
   try {
     return policy::parse_lock(read_file(path), path);
   } catch (const Error& error) {

@@ -142,7 +142,7 @@ class Broker::Call {
 
   http::Response finish() {
     if (!failure_.empty()) throw Error("use the reply of", api_.remote.parsed().origin(), failure_);
-    head_.body += held_;
+    head_.body += broker_.redactor_.text(held_);
     if (events_) {
       head_.body = meter_->read_events(head_.body);
       head_.body += meter_->finish_events();
@@ -155,7 +155,8 @@ class Broker::Call {
 
   void conclude() {
     const bool served = head_.status < 300;
-    charge(served, !inference_.runs_in_background());
+    charge(served, !inference_.runs_in_background() && (!events_ || meter_->is_final()));
+    if (served && events_ && !meter_->error().empty()) return audit_.failed("UpstreamError", meter_->error());
     if (served || (!is_model() && head_.status < 400)) return audit_.succeeded();
     audit_.failed("UpstreamError", fmt::format("HTTP {}: {}", head_.status, text_prefix(head_.body, 500)));
   }

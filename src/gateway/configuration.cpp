@@ -16,8 +16,8 @@ namespace mcpsidecar::policy {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Header, name, before, variable, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remote, url, headers, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Rule, arguments, max_calls, line)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Server, name, remote, tools, prompts, resources, prefix, inputs,
-                                   rules, timeout)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Server, name, remote, tools, prompts, resources, prefix,
+                                   protocol, inputs, rules, timeout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Tool, name, definition, server, constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::File, name, content, description)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue, servers, tools, files, lock)

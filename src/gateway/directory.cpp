@@ -104,13 +104,16 @@ std::optional<Directory::Target> Directory::find(const mcp::List& list, const st
     const std::string own = name.substr(upstream.spec.prefix.size());
     if (!upstream.exposes(list, own)) continue;
     try {
-      const auto listing = upstream.current(list, patience_for(upstream, started, stop));
+      const Patience patience = patience_for(upstream, started, stop);
+      const auto listing =
+          upstream.current(list, owner != nullptr ? patience : patience.at_most(kListPatience));
       const auto found = listing->index.find(own);
       if (&list == &mcp::kTools && listing->withheld.contains(own)) return Target{&upstream, own};
       if (found != listing->index.end() && claim(list, name, upstream) == &upstream)
         return Target{&upstream, own, listing->entries[found->second]};
     } catch (const Error&) {
-      failure = std::current_exception();
+      // A name that it never had is unknown, whatever has become of the server.
+      if (owner != nullptr || !upstream.latest(list, 0s)) failure = std::current_exception();
     }
   }
   if (failure) std::rethrow_exception(failure);

@@ -91,8 +91,9 @@ struct Gateway::Call {
       if (caller->revision == mcp::kModern && params.contains(key)) own[key] = params[key];
     }
     std::erase_if(own.get_ref<Json::object_t&>(), [](const auto& entry) { return entry.second.is_null(); });
-    const Json result = upstream.client().call(method, std::move(own), caller,
-                                               patience_for(upstream, started, caller->cancelled()));
+    const Patience patience = patience_for(upstream, started, caller->cancelled());
+    const Json result =
+        upstream.client_for(caller->revision, patience).call(method, std::move(own), caller, patience);
     return mcp::conform_result(method, result, mcp::kModern);
   }
 
@@ -236,7 +237,8 @@ Json Gateway::call_tool(Call& call) {
   rules_.admit(server, tool.name, call.params);
   Json result = call.forward(
       *tool.upstream, {{"name", tool.name}, {"arguments", arguments.is_null() ? Json::object() : arguments}});
-  if (member(result, "resultType") == "input_required") rules_.expect_continuation(server, tool.name);
+  if (member(result, "resultType") == "input_required")
+    rules_.expect_continuation(server, tool.name, call.params, result);
   return result;
 }
 
@@ -265,7 +267,7 @@ Json Gateway::complete(Call& call) {
   }
 }
 
-mcp::Subscription Gateway::subscribe(const std::string& uri) {
+mcp::Subscription Gateway::subscribe(const std::string& uri, std::string_view revision) {
   AuditedCall audit(recorder_, record::kMcpCall,
                     {{"type", "subscription"}, {"subscription", uri}, {"arguments", Json::object()}});
   // A local file is read once, at the start, so it never changes.
@@ -274,7 +276,8 @@ mcp::Subscription Gateway::subscribe(const std::string& uri) {
     if (!catalogue_.files.contains(uri)) {
       Upstream& upstream = find_resource(mcp::kResources, uri);
       audit.details["server"] = upstream.spec.name;
-      subscription = upstream.client().subscribe(uri, Patience::of(upstream.spec.timeout));
+      const Patience patience = Patience::of(upstream.spec.timeout);
+      subscription = upstream.client_for(revision, patience).subscribe(uri, patience);
     }
   } catch (const Rejection& rejection) {
     audit.failed(rejection.type, rejection.what());

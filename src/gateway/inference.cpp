@@ -181,10 +181,14 @@ void Inference::walk(const Json& value, const std::string& key, const ModelRules
   for (const auto& [name, each] : value.items()) {
     refuse_disguise(name);
     if (const auto tool = kSwitches.find(name);
-        tool != kSwitches.end() && is_set(each) && (key.empty() || key == "params" || key == "fallbacks"))
+        tool != kSwitches.end() && is_set(each) && (key.empty() || key == "params" || key == "fallbacks")) {
       use_provider_tool(tool->second, rules);
+      continue;
+    }
     const bool recalled = type == "web_search_call" && (name == "action" || name == "results");
-    if (kInert.contains(name) || recalled || (name == "input" && type.ends_with("tool_use"))) continue;
+    if (kInert.contains(name) || recalled ||
+        (key == "content" && name == "input" && type.ends_with("tool_use")))
+      continue;
     each.is_string() ? check_text(value, key, name, rules) : walk(each, key == "tools" ? key : name, rules);
   }
 }

@@ -23,10 +23,13 @@ void Meter::read_whole(std::string_view body) { read_message(parse_json(body).va
 void Meter::read_line(std::string_view line, bool whole) {
   const std::string_view data = whole && line.starts_with("data:") ? trim(line.substr(5)) : "";
   Json event;
-  if (contains(data, "\"usage\"") || contains(data, "message_stop") || contains(data, "\"response\""))
+  if (contains(data, "\"usage\"") || contains(data, "message_stop") || contains(data, "\"error\"") ||
+      contains(data, "\"response\""))
     event = parse_json(data).value_or(Json());
   read_message(event);
   const Json& type = member(event, "type");
+  if (type == "error" || type == "response.failed" || member(event, "error").is_object())
+    error_ = text_prefix(data, 500);
   ended_ = ended_ || data == "[DONE]" || type == "message_stop" || type == "response.completed" ||
            type == "response.incomplete" || type == "response.failed";
   const bool only_usage =

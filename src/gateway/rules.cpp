@@ -4,7 +4,19 @@
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/base/hash.hpp"
+
 namespace mcpsidecar::gateway {
+
+namespace {
+
+std::string continuation_of(const Json& params, const Json& with_state) {
+  const Json& arguments = member(params, "arguments");
+  return sha256_hex(to_text(
+      Json::array({arguments.is_null() ? Json::object() : arguments, member(with_state, "requestState")})));
+}
+
+}  // namespace
 
 Rules::Rules(const policy::Catalogue& catalogue) {
   for (const auto& server : catalogue.servers) {
@@ -28,8 +40,12 @@ void Rules::admit(const std::string& server, const std::string& tool, const Json
                   fmt::format("The sandbox's policy refuses these arguments for {}: {}", name, *objection));
 
   const std::scoped_lock lock(mutex_);
-  if (state.continuations > 0 && (params.contains("inputResponses") || params.contains("requestState"))) {
-    --state.continuations;
+  const bool continues =
+      !member(params, "inputResponses").empty() || member(params, "requestState").is_string();
+  if (const auto expected =
+          continues ? state.continuations.find(continuation_of(params, params)) : state.continuations.end();
+      expected != state.continuations.end()) {
+    state.continuations.erase(expected);
   } else if (state.calls < state.max_calls) {
     ++state.calls;
   } else {
@@ -39,9 +55,12 @@ void Rules::admit(const std::string& server, const std::string& tool, const Json
   }
 }
 
-void Rules::expect_continuation(const std::string& server, const std::string& tool) {
+void Rules::expect_continuation(const std::string& server, const std::string& tool, const Json& params,
+                                const Json& result) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = states_.find({server, tool}); found != states_.end()) ++found->second.continuations;
+  if (const auto found = states_.find({server, tool});
+      found != states_.end() && found->second.max_calls != policy::kUnlimited)
+    found->second.continuations.insert(continuation_of(params, result));
 }
 
 }  // namespace mcpsidecar::gateway

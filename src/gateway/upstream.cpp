@@ -20,6 +20,13 @@ std::unique_ptr<mcp::Wire> wire_to(const policy::Catalogue::Server& server, cons
                         server.remote.header_values(setup.secrets));
 }
 
+// A stdio server has one era for all callers. Any server can ask for input in the handshake revisions.
+mcp::Approach approach_to(const policy::Catalogue::Server& server) {
+  if (server.protocol == "handshake") return mcp::Approach::kHandshakeOnly;
+  const bool asks = server.protocol.empty() && server.remote.url.empty() && !server.inputs.empty();
+  return asks ? mcp::Approach::kHandshakeFirst : mcp::Approach::kModernFirst;
+}
+
 }  // namespace
 
 bool fits_template(const std::string& uri_template, const std::string& uri) {
@@ -41,7 +48,25 @@ Upstream::Upstream(policy::Catalogue::Server server, const Setup& setup,
       recorder_(setup.recorder),
       pins_(std::move(pins)),
       audience_(audience),
-      client_(wire_to(spec, setup), client_options(setup)) {}
+      client_(wire_to(spec, setup), client_options(setup, approach_to(spec))) {
+  if (!spec.remote.url.empty() && spec.protocol.empty())
+    handshake_client_ = std::make_unique<mcp::Client>(wire_to(spec, setup),
+                                                      client_options(setup, mcp::Approach::kHandshakeOnly));
+}
+
+mcp::Client& Upstream::client_for(std::string_view revision, const Patience& patience) {
+  if (revision == mcp::kModern || !handshake_client_ || refuses_handshake_ ||
+      client_.connect(patience) != mcp::kModern)
+    return client_;
+  try {
+    handshake_client_->connect(patience);
+    return *handshake_client_;
+  } catch (const Error&) {
+    if (patience.is_over()) throw;
+    refuses_handshake_ = true;
+    return client_;
+  }
+}
 
 Upstream::~Upstream() {
   closing_.request_stop();
@@ -51,9 +76,10 @@ Upstream::~Upstream() {
   });
 }
 
-mcp::Client::Options Upstream::client_options(const Setup& setup) {
+mcp::Client::Options Upstream::client_options(const Setup& setup, mcp::Approach approach) {
   mcp::Client::Options options{
       .subject = spec.remote.url.empty() ? "the MCP server " + spec.name : spec.remote.parsed().origin(),
+      .approach = approach,
       .redactor = setup.redactor(),
       .inputs = spec.inputs};
   options.on_input = [this](const Json& answers) {
@@ -63,9 +89,10 @@ mcp::Client::Options Upstream::client_options(const Setup& setup) {
   if (spec.tools.empty() && spec.prompts.empty() && spec.resources.empty()) return options;
   options.on_news = [this](const std::string& method, const Json& params) { on_news(method, params); };
   options.on_reconnect = [this] {
+    refuses_handshake_ = false;
     for (const mcp::List* list : mcp::kLists) {
       std::unique_lock lock(mutex_);
-      caches_[list].stale = true;
+      ++caches_[list].changes;
       const bool in_use = caches_[list].listing != nullptr;
       lock.unlock();
       if (in_use) refresh(*list);
@@ -94,7 +121,8 @@ void Upstream::on_news(const std::string& method, const Json& params) {
   for (const mcp::List* list : mcp::kLists) {
     if (method != list->changed || patterns(*list).empty()) continue;
     const std::scoped_lock lock(mutex_);
-    caches_[list].stale = caches_[list].announced = changes_a_list = true;
+    ++caches_[list].changes;
+    caches_[list].announced = changes_a_list = true;
   }
   if (changes_a_list) audience_.announce(method);
   const bool passes = method == mcp::kLogMessage || (method == mcp::kResourceUpdated &&
@@ -119,9 +147,10 @@ void Upstream::fetch(const mcp::List& list) {
   const bool was_tried = cache.listing || !cache.failure.empty();
   Snapshot listing;
   std::string failure;
+  std::uint64_t changes = 0;
   // A change that is announced meanwhile may not be in what was read.
-  for (int pass = 0; pass < kMaxPasses && failure.empty() && (!listing || cache.stale); ++pass) {
-    cache.stale = false;
+  for (int pass = 0; pass < kMaxPasses && failure.empty() && (!listing || changes != cache.changes); ++pass) {
+    changes = cache.changes;
     lock.unlock();
     try {
       listing = sift(list, client_.list(list, patience));
@@ -134,8 +163,7 @@ void Upstream::fetch(const mcp::List& list) {
   const bool differs =
       failure.empty() && was_tried && (!cache.listing || cache.listing->entries != listing->entries);
   const bool is_news = !std::exchange(cache.announced, false) && differs;
-  if (failure.empty()) cache.listing = listing;
-  cache.stale = cache.stale || !failure.empty();
+  if (failure.empty()) std::tie(cache.listing, cache.known_changes) = std::pair(listing, changes);
   cache.failure = failure;
   cache.fetching = false;
   changed_.notify_all();
@@ -235,13 +263,14 @@ Upstream::Snapshot Upstream::current(const mcp::List& list, const Patience& pati
   client_.connect(patience);
   std::unique_lock lock(mutex_);
   const Cache& cache = caches_[&list];
-  if (!cache.stale && !cache.fetching && cache.listing) return cache.listing;
+  if (cache.listing && cache.known_changes == cache.changes) return cache.listing;
   lock.unlock();
   refresh(list);
   lock.lock();
   if (!patience.wait(changed_, lock, [&] { return !cache.fetching; }))
     patience.give_up("list", "the MCP server " + spec.name);
-  if (!cache.failure.empty() || !cache.listing) throw Error("", "", cache.failure);
+  // With a lock file, a tool that can't be compared isn't called.
+  if (!cache.listing || (!cache.failure.empty() && pins_)) throw Error("", "", cache.failure);
   return cache.listing;
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "mcpsidecar/mcp/conform.hpp"
+
 namespace mcpsidecar::mcp {
 
 using namespace std::chrono_literals;
@@ -158,10 +160,13 @@ Json Client::call(const std::string& method, Json params, const std::shared_ptr<
     for (int round = 0; round < kMaxRounds; ++round) {
       if (params.contains("inputResponses")) options_.on_input(params["inputResponses"]);
       Json result = send(peer, method, params, {caller, patience});
+      if (!peer->is_modern()) result.erase("resultType");
       if (member(result, "resultType") != "input_required") return result;
       options_.redactor.apply(result);
-      const Json& questions = member(result, "inputRequests");
+      const Json questions = member(result, "inputRequests");
       for (const Json& question : questions) require_granted(text_member(question, "method"));
+      // It throws if there is nothing to continue with, and another round would only repeat the call.
+      result = conform_result(method, result, kModern);
       if (caller->revision == kModern) return result;
 
       params.erase("inputResponses");

@@ -36,8 +36,8 @@ void Client::doubt() {
   if (peer_ && peer_->session_id.empty() && wire_->is_http()) peer_.reset();
 }
 
-void Client::connect(const Patience& patience) {
-  redacting([&] { return current_peer(patience)->capabilities; });
+std::string Client::connect(const Patience& patience) {
+  return redacting([&] { return Json(current_peer(patience)->revision); });
 }
 
 std::shared_ptr<const Peer> Client::current_peer(const Patience& patience) {
@@ -65,7 +65,7 @@ std::shared_ptr<const Peer> Client::current_peer(const Patience& patience) {
   const Wire::Events events{[this](Json message) { receive(std::move(message), nullptr); },
                             [this] { forget(nullptr); }};
   const std::shared_ptr<const Peer> peer =
-      Peer::connect(*wire_, options_.subject, events, our_capabilities(), may_discover_, patience);
+      Peer::connect(*wire_, options_.subject, events, our_capabilities(), approach_, patience);
   {
     const std::scoped_lock relock(mutex_);
     peer_ = peer;

@@ -30,7 +30,7 @@ std::shared_ptr<Parking::Call> Parking::resume(const Json& subject, const Json& 
   const std::scoped_lock lock(mutex_);
   const auto found = parked_.find(text_member(params, "requestState"));
   if (found == parked_.end() || found->second->subject != subject)
-    throw RpcError(code::kInvalidParams, "requestState is unknown, used up, or that of another request");
+    throw Refused(code::kInvalidParams, "requestState is unknown, used up, or that of another request");
   return std::move(parked_.extract(found).mapped());
 }
 
@@ -42,7 +42,7 @@ std::shared_ptr<Parking::Call> Parking::start(Json subject, const Caller& reques
       return entry.second->result.wait_for(Milliseconds(0)) == std::future_status::ready;
     });
     if (parked_.size() >= kMaxParked)
-      throw RpcError(code::kInternalError, fmt::format("{} calls are already waiting for input", kMaxParked));
+      throw Refused(code::kInternalError, fmt::format("{} calls are already waiting for input", kMaxParked));
   }
   auto call = std::make_shared<Call>();
   call->subject = std::move(subject);

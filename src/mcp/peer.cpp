@@ -64,7 +64,8 @@ Json Peer::result_of(Wire::Answer answer) const {
   const std::string words = text_member(error, "message");
   throw Error("use the answer of", subject_,
               wire_.is_http()
-                  ? fmt::format("HTTP {}, with {}", status, words.empty() ? "no MCP result" : to_text(words))
+                  ? fmt::format("HTTP {}, with {}", status,
+                                words.empty() ? "no MCP result in valid JSON and Unicode" : to_text(words))
                   : "it has no result");
 }
 
@@ -95,7 +96,7 @@ void Peer::shake_hands(const Json& ours, const Patience& patience) {
 }
 
 std::shared_ptr<Peer> Peer::connect(Wire& wire, const std::string& subject, const Wire::Events& events,
-                                    const Json& capabilities, bool& discover, const Patience& patience) {
+                                    const Json& capabilities, Approach& approach, const Patience& patience) {
   auto peer = std::make_shared<Peer>(wire, subject);
   peer->inbox_ = events.inbox;
   wire.open(events);
@@ -104,18 +105,18 @@ std::shared_ptr<Peer> Peer::connect(Wire& wire, const std::string& subject, cons
                      : patience.at_most(std::min<Milliseconds>(kDiscoveryPatience, patience.span / 2));
   bool silent = false;
   try {
-    if (discover && peer->discover(brief)) return peer;
+    if (approach == Approach::kModernFirst && peer->discover(brief)) return peer;
   } catch (const Error&) {
     if (wire.is_http() || patience.is_over()) throw;
     silent = brief.is_over();
-    discover = silent;
+    if (!silent) approach = Approach::kHandshakeFirst;
     wire.open(events);
   }
   try {
     peer->shake_hands(capabilities, patience);
   } catch (const RpcError& refusal) {
-    // It was only slow to start, or it died of something else.
-    if ((silent || !discover) && peer->discover(patience)) return peer;
+    // Silence may have been a slow start.
+    if ((silent || approach == Approach::kHandshakeFirst) && peer->discover(patience)) return peer;
     throw Error("connect to", subject,
                 fmt::format("it refused the handshake ({}): {}", refusal.code, refusal.cause()));
   }

@@ -94,7 +94,7 @@ std::string encode_header_value(const std::string& value) {
 }
 
 bool header_value_is(std::string_view received, const std::string& expected) {
-  if (!is_wrapped(received)) return http::header_is(received, expected);
+  if (!is_wrapped(received)) return received == expected;
   received.remove_prefix(kWrapperStart.size());
   received.remove_suffix(kWrapperEnd.size());
   return base64_decode(received) == expected;

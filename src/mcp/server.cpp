@@ -66,6 +66,9 @@ class Exchange {
     try {
       Json result = request.modern ? as_modern(perform_modern(channel)) : perform_handshake(channel);
       reply = {200, result_message(request.id, std::move(result))};
+    } catch (const Parking::Refused& error) {
+      turn_away(error.what());
+      reply = request.failure(error);
     } catch (const RpcError& error) {
       reply = request.failure(error);
     } catch (const std::exception& error) {
@@ -104,7 +107,7 @@ class Exchange {
     } else if (method == "resources/subscribe") {
       const std::string uri = request.params["uri"];
       Listener& subscriber = listener();
-      subscriber.follow(uri, service_.subscribe(uri));
+      subscriber.follow(uri, service_.subscribe(uri, caller_->revision));
     } else if (method == "resources/unsubscribe") {
       listener().unfollow(request.params["uri"]);
     } else if (method != "ping") {
@@ -184,7 +187,7 @@ class Exchange {
     for (const Json& uri : member(wanted, "resourceSubscriptions")) {
       try {
         if (!uri.is_string()) continue;
-        listener->follow(uri, service_.subscribe(uri));
+        listener->follow(uri, service_.subscribe(uri, kModern));
         accepted["resourceSubscriptions"].push_back(uri);
       } catch (const Error&) {
         continue;  // The acknowledgement leaves it out.

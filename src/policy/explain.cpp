@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/layout.hpp"
 
@@ -105,6 +106,8 @@ class Explainer {
     for (const auto* list : {&client.hosts, &client.trusted_hosts}) {
       for (const auto& [rule, line, reason] : *list) {
         const HostRule& granted = rule;
+        if (is_loopback(rule.name))
+          say("localhost is Squid's own container in a run, and not this machine", line, reason);
         const bool overruled = std::ranges::any_of(egress.denied, [&](const auto& denial) {
           return denial.value.matches(granted.name) && (denial.value.subdomains || !granted.subdomains);
         });
@@ -114,6 +117,8 @@ class Explainer {
       }
     }
     for (const auto& [rule, line, reason] : client.addresses) {
+      if (is_loopback(rule.range.address()))
+        say(rule.range.address() + " is Squid's own container in a run, and not this machine", line, reason);
       say(fmt::format("may reach {}, {}", rule.range.text(), ports(rule.port)), line, reason);
     }
     for (const auto& [rule, line, reason] : client.closed_hosts)

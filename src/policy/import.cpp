@@ -57,18 +57,23 @@ std::string variable_for(std::string_view text) {
 
 bool names_a_secret(std::string_view name) {
   const std::string plain = lower(name);
-  return std::ranges::any_of(
-      Strings{"key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "session", "dsn"},
-      [&](const std::string& word) { return contains(plain, word); });
+  return plain == "pat" || plain.ends_with("_pat") ||
+         std::ranges::any_of(Strings{"key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie",
+                                     "session", "dsn"},
+                             [&](const std::string& word) { return contains(plain, word); });
 }
 
-// A long run of letters and digits, a URL with a password or a query, or a reference that a client fills in.
+// A long run of letters and digits, a setting such as password=, a URL with a password or a query, or a
+// reference that a client fills in.
 bool may_be_secret(std::string_view value) {
   constexpr size_t kRandomLength = 20;
+  const bool has_capitals = lower(value) != value;
+  const size_t last_setting = value.rfind('=');
+  if (last_setting != std::string_view::npos && names_a_secret(value.substr(0, last_setting))) return true;
   size_t run = 0;
   bool digit = false;
   for (const char c : value) {
-    run = is_word({&c, 1}, "") ? run + 1 : 0;
+    run = is_word({&c, 1}, has_capitals ? "-_+" : "") ? run + 1 : 0;
     digit = run > 0 && (digit || std::isdigit(static_cast<unsigned char>(c)) != 0);
     if (run >= kRandomLength && digit) return true;
   }
@@ -226,6 +231,7 @@ class Entry {
     if (words_.front() == "/opt/npm/mcp-remote") return bridged();
     arguments();
     variables();
+    if (given_.contains("cwd")) notes.emplace_back("its cwd was not carried over; it starts in its `source`");
     notes.emplace_back("it has no network; if it needs one, add allowed_domains");
   }
 

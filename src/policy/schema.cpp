@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 #include <valijson/adapters/nlohmann_json_adapter.hpp>
@@ -112,6 +113,19 @@ const Strings kOfValues{"type",
                         "$schema",
                         "$comment"};
 
+// valijson reads a large unsigned number as a negative one, takes 1.0 for no integer, and measures text only
+// up to a NUL.
+void make_measurable(Json& value) {
+  constexpr double kLargestExact = 0x1p53;
+  if (value.is_structured()) std::for_each(value.begin(), value.end(), make_measurable);
+  if (value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX) value = value.get<double>();
+  if (value.is_number_float() && std::abs(value.get<double>()) <= kLargestExact &&
+      std::trunc(value.get<double>()) == value)
+    value = value.get<std::int64_t>();
+  if (value.is_string() && value.get_ref<const std::string&>().find('\0') != std::string::npos)
+    throw Error("", "", "An argument has a NUL character.");
+}
+
 Json enforceable(const Json& schema) {
   if (schema.is_boolean()) return schema;
   if (!schema.is_object())
@@ -126,6 +140,8 @@ Json enforceable(const Json& schema) {
                      enforceable);
     } else if (std::ranges::count(kOfSchemas, keyword) != 0) {
       result[keyword] = enforceable(value);
+    } else if ((keyword == "required" || keyword == "enum") && !value.is_array()) {
+      throw Error("", "", fmt::format("the schema keyword {} takes a list", to_text(keyword)));
     } else if (keyword == "pattern" || keyword == "properties" ||
                std::ranges::count(kOfValues, keyword) != 0) {
       result[keyword == "pattern" ? kSafePattern : keyword] = value;
@@ -163,7 +179,9 @@ std::optional<std::string> Schema::objection(const Json& value) const {
   valijson::ValidationResults results;
   Strings reasons;
   try {
-    if (valijson::Validator().validate(parsed_->schema, NlohmannJsonAdapter(value), &results))
+    Json measurable = value;
+    make_measurable(measurable);
+    if (valijson::Validator().validate(parsed_->schema, NlohmannJsonAdapter(measurable), &results))
       return std::nullopt;
   } catch (const std::runtime_error& failure) {
     reasons.emplace_back(failure.what());
@@ -177,6 +195,7 @@ std::optional<std::string> Schema::objection(const Json& value) const {
       error.description = "An argument is unknown.";
     reasons.emplace_back(text_prefix(where + error.description, 200));
   }
+  if (reasons.empty()) reasons.emplace_back("An argument is not allowed.");
   return fmt::format("{} The arguments must fit this schema: {}", fmt::join(reasons, " "),
                      text_prefix(parsed_->text, 4000));
 }

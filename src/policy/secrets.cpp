@@ -79,6 +79,7 @@ Environment sidecar_secrets(const Policy& policy, const Environment& host) {
 Environment with_made_up_secrets(const Policy& policy, Environment host) {
   const std::string made_up = "made-up-" + random_hex(8);
   for (const auto& grant : policy.host_variables) host[grant.value.key_source] = made_up;
+  for (const Provider& provider : all_providers()) host[provider.key_variable] = made_up;
   for (const Api& api : policy.broker.apis) host[api.key_variable] = made_up;
   for (const Remote* remote : remotes_of(policy)) {
     for (const Header& header : remote->headers) host[header.variable] = made_up;

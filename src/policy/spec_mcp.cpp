@@ -79,6 +79,14 @@ Spec read_server_sandbox(const Node& entry, const Spec& parent, const std::strin
   read_value(entry, "command", sandbox.command, read_command);
   read_value(entry, "source", sandbox.source, [&](const Node& node) { return read_folder(node, folder); });
   read_sandbox(sandbox, folder);
+  const std::string& program = sandbox.command.value.front();
+  if ((program == "uvx" || program == "npx") && sandbox.allowed_domains.empty() &&
+      entry.find("image") == nullptr) {
+    throw entry.find("command")->error(
+        program + " would download the server, and its sandbox has no network",
+        program == "uvx" ? R"(write image.pip = ["PACKAGE"] and command = ["PACKAGE"])"
+                         : R"(write image.npm = ["PACKAGE"] and command = ["/opt/npm/PACKAGE"])");
+  }
   read_server_variables(entry, sandbox);
   // Many servers are a wrapper around some program.
   sandbox.capabilities.push_back({find_capability("shell_access"), sandbox.command.line});
@@ -130,6 +138,11 @@ Catalogue::Server read_server(const Node& entry) {
     server.prefix = node->string();
     if (!is_word(server.prefix, "_.-") || server.prefix.size() > 64)
       throw node->error("a prefix has up to 64 letters, digits, _, - and .");
+  }
+  if (const Node* node = entry.find("protocol")) {
+    server.protocol = lower(trim(node->string()));
+    if (server.protocol != "modern" && server.protocol != "handshake")
+      throw node->error(R"(expected "modern" or "handshake")");
   }
   for (const char* input : {"sampling", "elicitation", "roots"}) {
     if (const Node* node = entry.find(input); node != nullptr && node->boolean())

@@ -21,11 +21,18 @@ LineFile::LineFile(fs::path path) : path_(std::move(path)) {
 
 size_t LineFile::append(const Json& value) {
   const std::string line = to_text(value) + "\n";
+  struct stat status{};
+  const auto lock = [&] {
+    ::flock(fd_.get(), LOCK_EX);
+    if (::fstat(fd_.get(), &status) != 0) throw system_error("write", path_.string());
+  };
+  lock();
   // A file that was deleted would take the line and keep nothing.
-  if (struct stat status{}; ::fstat(fd_.get(), &status) == 0 && status.st_nlink == 0)
+  if (status.st_nlink == 0) {
     fd_ = open_file(path_, O_WRONLY | O_CREAT | O_APPEND);
-  ::flock(fd_.get(), LOCK_EX);
-  const off_t end = ::lseek(fd_.get(), 0, SEEK_END);
+    lock();
+  }
+  const off_t end = status.st_size;
   std::exception_ptr failure;
   try {
     write_all(fd_.get(), line, path_.string());

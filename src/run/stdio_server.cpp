@@ -105,7 +105,7 @@ void StdioServer::relay() {
   std::unique_lock lock(mutex_);
   Hooks hooks;
   LineSplitter lines(mcp::kMaxResponseSize, [&](std::string_view line, bool whole) {
-    hooks.line(redactor_.text(std::string(whole ? line : line.substr(0, kKiB))), whole);
+    hooks.line(redactor_.text(whole ? line : line.substr(0, kKiB)), whole);
   });
   for (;;) {
     std::optional<std::string> why;
@@ -141,7 +141,8 @@ void StdioServer::end() {
   site_.watch.guard([this] {
     site_.watch.record().write(fmt::format("server-{}-start-results.json", name_),
                                to_document(container_->start_results()));
-    site_.watch.record().write(fmt::format("server-{}-stderr.txt", name_), errors_);
+    site_.watch.record().write(fmt::format("server-{}-stderr.txt", name_),
+                               errors_ + redactor_.text(held_errors_));
   });
   container_.reset();
 }

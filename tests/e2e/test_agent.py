@@ -74,7 +74,7 @@ def test_the_agent_fails_where_the_stand_ins_ca_is_not_trusted(project, world):
     project.spec(FOUR_LINE_SPEC)
     result = project.call("run", "--egress-network", world.network, "--dns", world.address, env={"OPENAI_API_KEY": KEY})
     assert result.code == 1
-    assert "APIConnectionError" in result.err
+    assert "SSL server verification failed" in result.err
 
 
 @pytest.mark.docker
@@ -112,8 +112,10 @@ def test_the_agent_refuses_to_run_outside_the_sandbox():
 
 @pytest.mark.docker
 def test_the_demo_never_passes_a_real_key(project):
-    project.spec(FOUR_LINE_SPEC + '[[environment_variables]]\nname = "OPENAI_API_KEY"\nfrom_host = true')
+    project.spec(
+        FOUR_LINE_SPEC + '[[environment_variables]]\nname = "OPENAI_API_KEY"\nfrom_host = true\n[model]\nbroker = false'
+    )
     result = project.call(
         "run", "--demo", "sandbox_spec.toml", "--", "printenv", "OPENAI_API_KEY", env={"OPENAI_API_KEY": KEY}
     )
-    assert result.out == "demo-placeholder\n"
+    assert result.out.startswith("made-up-")

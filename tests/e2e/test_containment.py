@@ -174,7 +174,7 @@ def test_all_three_containers_are_hardened_and_docker_never_sees_a_secret(projec
     )
     environment = {"OPENAI_API_KEY": secret, "DOCKER_CONFIG": str(config.parent)}
     process = project.start_waiting(
-        "assert os.environ['OPENAI_API_KEY'].startswith('sk-planted')", *world.flags, env=environment
+        "assert os.environ['OPENAI_API_KEY'].startswith('sk-mcpsidecar-placeholder')", *world.flags, env=environment
     )
     names = project.records()[0].containers()
     assert len(names) == 3

@@ -137,7 +137,12 @@ def test_concurrent_calls_cannot_pass_a_call_limit(project, scripted):
 def test_a_call_that_asks_for_input_counts_once(project, scripted):
     spec = scripted(MODERN).table('tools = ["ask"]\nelicitation = true\nrules.ask.max_calls = 1')
     client = Client(start_gateway(project, spec), MODERN, {"elicitation": {}})
-    assert client.request("tools/call", {"action": "cancel"}, name="ask")["isError"] is False
+    assert client.request("tools/call", name="ask")["resultType"] == "input_required"
+    for other in ({"requestState": None}, {"requestState": "asked", "arguments": {"new": 1}}):
+        assert client.request("tools/call", name="ask", **other)["isError"] is True
+    assert (
+        client.request("tools/call", name="ask", requestState="asked", inputResponses={"who": {}})["isError"] is False
+    )
     assert client.request("tools/call", name="ask", requestState="asked", inputResponses={"who": {}})["isError"] is True
 
 

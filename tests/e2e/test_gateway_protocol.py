@@ -62,9 +62,9 @@ def test_a_sloppy_upstream_reaches_each_client_in_its_own_revision(project, scri
         if ours >= "2025-06-18":
             assert json.loads(client.request("tools/call", ADA, name="ask")["content"][0]["text"]) == ADA
 
-    # The first is the probe for the modern revision.
-    for message in upstream.script.heard[theirs != MODERN :]:
-        validate(message, theirs, "Client")
+    for message in upstream.script.heard:
+        if message.get("method") != ("initialize" if theirs == MODERN else "server/discover"):
+            validate(message, theirs, "Client")
     asked = [call for call in upstream.script.calls() if call["name"] == "ask"]
     assert len(asked) == (6 if theirs == MODERN else 3)
     inputs = [event for event in json_lines(project.path / "audit.jsonl.events") if event["event"] == "mcp_input"]
@@ -98,6 +98,7 @@ def test_a_parked_call_goes_on_only_with_its_own_state(project, scripted):
     )
     assert client.request("tools/call", name="ask", requestState=again["requestState"], **answers)["code"] == -32602
     assert len(upstream.script.calls()) == 1
+    assert [entry["success"] for entry in json_lines(project.path / "audit.jsonl")] == [False] * 3 + [True, False]
 
 
 def test_a_handshake_client_cancels_only_its_own_call(project, scripted):
@@ -189,3 +190,20 @@ def test_a_server_that_stalls_its_list_is_shown_as_it_last_was(project, scripted
     slow.script.result = lambda *_: slow.script.misbehave({"arguments": {"how": "hang"}}, None)
     quick.script.tools.append({"name": "c"})
     assert client.tools() == ["a", "b", "c"]
+    slow.script.result = lambda method, *_: {"content": []} if method == "tools/call" else None
+    assert client.request("tools/call", name="a")["isError"] is False
+    assert client.call("unlisted").startswith("-32602")
+
+
+@pytest.mark.parametrize("theirs", ["2025-11-25", MODERN])
+def test_a_request_for_no_input_is_no_reason_to_call_again(project, scripted, theirs):
+    upstream = scripted(theirs)
+    upstream.script.echo = lambda *_: {"resultType": "input_required"}
+    Client(start_gateway(project, upstream.table(ALL)), "2025-11-25").request("tools/call", name="echo")
+    assert len(upstream.script.calls()) == 1
+
+
+def test_a_header_keeps_its_percent_signs(project, scripted):
+    upstream = scripted()
+    upstream.session = "ab%3D%0A"
+    assert Client(start_gateway(project, upstream.table())).call("echo") == '["echo", {}]'

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from harness import BINARY, FIXTURES, PYTHON
 
-from gateway import start_gateway
+from gateway import Client, start_gateway
 from sidecar import MODERN
 
 CLIENTS = [("1.x", "1.x", "2025-11-25"), ("2.x", "legacy", "2025-11-25"), ("2.x", "auto", MODERN)]
@@ -61,6 +61,15 @@ def test_every_feature_passes_through(project, url, transport, sdk, mode, revisi
     stdio = [BINARY, "sidecar", "--transport", "stdio", "--spec", "sandbox_spec.toml"]
     target = [start_gateway(project, spec).url] if transport == "http" else stdio
     assert run_client(project, sdk, "tour.py", mode, *target) == TOUR | {"revision": revision}
+
+
+@pytest.mark.parametrize("url", ["2.x"], indirect=True)
+@pytest.mark.parametrize(("revision", "more"), [("2025-11-25", ""), (MODERN, 'protocol = "handshake"')])
+def test_a_server_of_both_eras_can_still_send_requests(project, url, revision, more):
+    sidecar = start_gateway(project, f'[[mcp.servers]]\nname = "all"\nurl = "{url}"\n{GRANTS}{more}')
+    answer = {"action": "accept", "content": {"name": "Ada"}}
+    result = Client(sidecar, revision, {"elicitation": {}}).request("tools/call", answer, name="ask_the_old_way")
+    assert result["content"][0]["text"] == "Ada"
 
 
 PUBLISHED = 'image = { apt = ["git"], pip = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"] }'

@@ -56,7 +56,7 @@ def test_no_secret_is_copied_and_text_stays_text(project):
             "db": {
                 "command": "server",
                 "args": ["--api-key", SECRET, f"postgres://me:{SECRET}@db/x", hostile],
-                "env": {"PAT": SECRET, "DB_PASSWORD": "a", "LEVEL": hostile},
+                "env": {"PAT": SECRET, "DB_PASSWORD": "a", "CONN": "Server=db;Password=x", "LEVEL": hostile},
             },
             "in-url": {"url": f"https://www.example.com/mcp?key={SECRET}"},
             "old": {"type": "sse", "url": "https://www.example.com/events"},
@@ -66,7 +66,10 @@ def test_no_secret_is_copied_and_text_stays_text(project):
     assert servers.keys() == {"hub", "db"}
     assert servers["hub"]["headers_from_host"] == {"Authorization": "Bearer ${HUB_TOKEN}", "X-Key": "${MY_KEY}"}
     assert servers["db"]["command"] == ["server", "--api-key", "REPLACE_ME", "REPLACE_ME", hostile]
-    assert (servers["db"]["env"], servers["db"]["env_from_host"]) == ({"LEVEL": hostile}, ["DB_PASSWORD", "PAT"])
+    assert (servers["db"]["env"], servers["db"]["env_from_host"]) == (
+        {"LEVEL": hostile},
+        ["CONN", "DB_PASSWORD", "PAT"],
+    )
     assert notes.count("left out") == 3
 
 

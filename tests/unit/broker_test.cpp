@@ -33,10 +33,10 @@ TEST(Inference, RefusesTheProvidersToolsWhereverTheyStand) {
        R"("input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}])",
        R"("input": [{"type": "configuration_update", "tools": {"add": [{"type": "mcp"}]}}])",
        R"("messages": [{"content": [{"type": "tool_addition", "tool": {"definition": {"type": "mcp_toolset"}}}]}])",
-       R"("mcp_servers": [{"url": "https://x.test"}])", R"("web_search_options": {})",
+       R"("mcp_servers": [{"type": "url", "url": "https://x.test"}])", R"("web_search_options": {})",
        R"("prompt": {"id": "p"})", R"("models": ["a/b:online"])"}) {
     EXPECT_EQ(verdict(members), "ProviderToolNotAllowed") << members;
-    EXPECT_EQ(verdict(members, {.provider_tools = {"*"}, .url_inputs = true}), "allowed") << members;
+    EXPECT_EQ(verdict(members, {.provider_tools = {"*"}}), "allowed") << members;
   }
 }
 
@@ -74,6 +74,8 @@ TEST(Inference, RefusesWhatAnotherParserCouldReadOtherwise) {
         R"("tools": [{"type": "mcp", "type": "function"}])", R"("a": 1} {"b": 2)"}) {
     EXPECT_EQ(verdict(members), "Uncheckable") << members;
   }
+  EXPECT_EQ(verdict(R"("type": "tool_use", "input": [{"image_url": "https://x.test"}])"),
+            "UrlInputNotAllowed");
   EXPECT_EQ(verdict(R"("fallbacks": [{"model": "other"}])", {.allowed_models = {"m"}}), "ModelNotAllowed");
 }
 
@@ -97,6 +99,15 @@ TEST(Meter, ReadsRunningTotalsHoweverTheStreamIsCut) {
     RC_ASSERT(passed == stream && meter.ended() && meter.usage()->input == 43U &&
               meter.usage()->total == 52U);
   });
+}
+
+TEST(Meter, AStreamThatFailsHasNoFinalFigure) {
+  Meter meter(false);
+  meter.read_events(
+      "data: {\"message\":{\"usage\":{\"output_tokens\":1}}}\n\ndata: "
+      "{\"type\":\"error\",\"error\":{\"type\":\"overloaded\"}}\n\n");
+  EXPECT_FALSE(meter.is_final());
+  EXPECT_THAT(meter.error(), HasSubstr("overloaded"));
 }
 
 TEST(Meter, BelievesNoZeroOrNegativeFigure) {
@@ -146,13 +157,15 @@ TEST(Forwarding, NoSpellingOfAPathLeavesItsPattern) {
 }
 
 TEST(Redactor, MasksASecretHoweverTheStreamIsCut) {
-  const Redactor redactor({"Bearer se/cret\"0123", "short"});
-  const std::string text = R"(se/cret"0123 se\/cret\"0123 se%2Fcret%220123 short se/cret)";
+  const Redactor redactor({"Bearer se/cret\"0123", "short", "+\u00e4\\n%41\U0001F600\nz"});
+  const std::string text =
+      R"(se/cret"0123 se\/cret\\\"0123 %73e%2Fcret%220123 short 5% \u002B\u00e4\\n%41\\ud83d\\ude00\nz %2b%C3%A4%5Cn%2541%F0%9F%98%80%0Az se/cret\)";
   for_all([&] {
     std::string held;
     std::string passed;
     feed_in_pieces(text, [&](std::string_view piece) { passed += redactor.piece(piece, held); });
-    RC_ASSERT(passed + held == "[REDACTED] [REDACTED] [REDACTED] short se/cret");
+    RC_ASSERT(passed + redactor.text(held) ==
+              R"([REDACTED] [REDACTED] [REDACTED] short 5% [REDACTED] [REDACTED] se/cret\)");
   });
 }
 

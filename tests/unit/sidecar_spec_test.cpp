@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/schema.hpp"
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 #include "support.hpp"
@@ -23,6 +24,7 @@ TEST(SidecarSpec, EachMistakeIsNamed) {
       {"[mcp.servers]\nname = 'a'", "with two brackets"},
       {kRemote + "command = ['x']", "exactly one of"},
       {kRemote + "allowed_domains = ['y.test']", "only for a server with a `command`"},
+      {"[[mcp.servers]]\nname = 'a'\ncommand = ['uvx', 'x']\ntools = []", "write image.pip"},
       {kProgram + "pip = ['x']", "write image.pip"},
       {kProgram + "args = ['x']", "in `command`"},
       {kProgram + "limits.timeout = '1m'", "unknown key"},
@@ -47,6 +49,16 @@ TEST(SidecarSpec, EachMistakeIsNamed) {
   };
   for (const auto& each : cases)
     EXPECT_THAT(failure_of([&] { policy_of(each.first); }), HasSubstr(each.second)) << each.first;
+}
+
+TEST(Schema, BoundsHoldForEveryNumberAndString) {
+  const Schema schema(
+      Json::parse(R"({"properties": {"n": {"type": "integer", "maximum": 20}, "s": {"maxLength": 2}}})"));
+  for (const char* fits : {R"({"n": 20})", R"({"n": 10.0})", R"({"s": "\u00e9\u00e9"})"})
+    EXPECT_FALSE(schema.objection(Json::parse(fits))) << fits;
+  for (const char* breaks :
+       {R"({"n": 21})", R"({"n": 18446744073709551615})", R"({"n": 1e30})", R"({"s": "a\u0000bcd"})"})
+    EXPECT_TRUE(schema.objection(Json::parse(breaks))) << breaks;
 }
 
 TEST(SidecarSpec, TheProviderIsClosedEvenWhereItIsListed) {

@@ -22,9 +22,6 @@ using Headers = std::map<std::string, std::string>;
 
 std::string header(const Headers& headers, const std::string& name);
 
-// Whether a received header value is `sent`. Some versions of the library percent-decode what they receive.
-bool header_is(std::string_view received, const std::string& sent);
-
 struct Request {
   std::string method;
   // Path and query, as sent.

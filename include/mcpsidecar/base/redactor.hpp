@@ -5,7 +5,8 @@
 
 namespace mcpsidecar {
 
-// Takes known secrets out of text: as they are, and as JSON or a URL would escape them.
+// Takes known secrets out of text: as they are, and with any of their characters escaped for a URL, or for
+// JSON at any depth.
 class Redactor {
  public:
   // A shorter value is left alone, since it would turn up in innocent text.
@@ -13,15 +14,19 @@ class Redactor {
 
   explicit Redactor(const Strings& secrets = {});
 
-  [[nodiscard]] std::string text(std::string given) const;
+  [[nodiscard]] std::string text(std::string_view given) const;
   void apply(Json& value) const;
 
-  // For a stream. Holds back, in `held`, only an ending that may be the start of a secret.
+  // For a stream. Holds back, in `held`, only an ending that may be the start of a secret. At the end, that
+  // goes through text().
   [[nodiscard]] std::string piece(std::string_view bytes, std::string& held) const;
 
  private:
-  // Longest first.
-  Strings forms_;
+  // Without `held`, the text is whole.
+  [[nodiscard]] std::string masked(std::string_view given, std::string* held) const;
+
+  // Longest first, and without backslashes.
+  Strings secrets_;
 };
 
 }  // namespace mcpsidecar

@@ -21,7 +21,7 @@ class Gateway final : public mcp::Service {
   Json list(const mcp::List& list) override;
   Json perform(const std::string& method, const Json& params,
                const std::shared_ptr<mcp::Caller>& caller) override;
-  mcp::Subscription subscribe(const std::string& uri) override;
+  mcp::Subscription subscribe(const std::string& uri, std::string_view revision) override;
   [[nodiscard]] bool is_quick(const std::string& method, const Json& params) const override;
   void turned_away(const std::string& method, const Json& params, const std::string& why) override;
 

@@ -31,6 +31,12 @@ class Meter {
 
   // Whether the stream's last event has come.
   [[nodiscard]] bool ended() const { return ended_; }
+  // Whether a stream's figures, if any, cover all of it. Not every server marks its end.
+  [[nodiscard]] bool is_final() const {
+    return error_.empty() && (ended_ || figures_.contains("prompt_tokens"));
+  }
+  // The event by which a stream failed, if one did.
+  [[nodiscard]] const std::string& error() const { return error_; }
   // nullopt if the reply gave no figure that can be believed.
   [[nodiscard]] std::optional<Usage> usage() const;
   [[nodiscard]] const std::string& model() const { return model_; }
@@ -45,6 +51,7 @@ class Meter {
   std::string passed_;
   std::map<std::string, std::uint64_t> figures_;
   std::string model_;
+  std::string error_;
   bool ended_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "mcpsidecar/policy/catalogue.hpp"
 #include "mcpsidecar/policy/schema.hpp"
@@ -25,15 +26,17 @@ class Rules {
 
   // Counts the call, or throws a Refusal. `params` are the client's.
   void admit(const std::string& server, const std::string& tool, const Json& params);
-  // The call ended by asking for input, so the one that continues it is the same call.
-  void expect_continuation(const std::string& server, const std::string& tool);
+  // The call's `result` asks for input, so the one that brings it, with the same arguments and state, is the
+  // same call.
+  void expect_continuation(const std::string& server, const std::string& tool, const Json& params,
+                           const Json& result);
 
  private:
   struct State {
     std::optional<policy::Schema> arguments;
     std::uint64_t max_calls = 0;
     std::uint64_t calls = 0;
-    std::uint64_t continuations = 0;
+    std::multiset<std::string> continuations;
   };
 
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <memory>
@@ -47,19 +48,23 @@ class Upstream {
   void report_start();
 
   void warn(const std::string& text);
-  [[nodiscard]] mcp::Client& client() { return client_; }
+  // A server that speaks both eras may do some things only in one, such as send a request. So over HTTP, a
+  // caller is served in its own.
+  mcp::Client& client_for(std::string_view revision, const Patience& patience);
 
  private:
   struct Cache {
     Snapshot listing;
-    bool stale = true;
+    // How often it may have changed, and how many of those times `listing` is from after.
+    std::uint64_t changes = 0;
+    std::uint64_t known_changes = 0;
     bool fetching = false;
     bool announced = false;
     Deadline started;
     std::string failure;
   };
 
-  mcp::Client::Options client_options(const Setup& setup);
+  mcp::Client::Options client_options(const Setup& setup, mcp::Approach approach);
   void on_news(const std::string& method, const Json& params);
   void fetch(const mcp::List& list);
   Snapshot sift(const mcp::List& list, const Json& entries);
@@ -80,6 +85,8 @@ class Upstream {
 
   Tasks fetches_{mcp::kLists.size()};
   mcp::Client client_;
+  std::unique_ptr<mcp::Client> handshake_client_;
+  std::atomic<bool> refuses_handshake_{false};
 };
 
 // Whether `uri` is one that a URI template could expand to.

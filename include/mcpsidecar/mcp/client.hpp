@@ -32,6 +32,7 @@ class Client {
   struct Options {
     // Names the server in errors.
     std::string subject;
+    Approach approach = Approach::kModernFirst;
     // Applied to all that the server sends.
     Redactor redactor;
     // Which of "sampling", "elicitation" and "roots" the server may ask a caller for.
@@ -53,7 +54,8 @@ class Client {
 
   // Each of these throws RpcError for the server's own errors, and another Error for the rest.
   // connect() is for a caller that wants to hear of a reconnection before it goes on.
-  void connect(const Patience& patience);
+  // It returns the server's revision.
+  std::string connect(const Patience& patience);
   // The entries of every page.
   Json list(const List& list, const Patience& patience);
   // Never sent twice, except as the protocol continues a call that asked for input.
@@ -99,7 +101,7 @@ class Client {
   std::shared_ptr<const Peer> peer_;
   bool connecting_ = false;
   bool was_connected_ = false;
-  bool may_discover_ = true;
+  Approach approach_ = options_.approach;
   Deadline last_used_;
   std::map<Json, OpenCall> calls_;
   // By tool. Absent until this peer's tools have been listed.

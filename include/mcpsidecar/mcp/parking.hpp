@@ -17,6 +17,11 @@ class Parking {
  public:
   using Work = std::function<Json(const std::shared_ptr<Caller>&)>;
 
+  // A round that never reached its work.
+  struct Refused : RpcError {
+    using RpcError::RpcError;
+  };
+
   // Whether `params` continue a call that was parked.
   static bool continues(const Json& params);
 

@@ -11,13 +11,17 @@
 
 namespace mcpsidecar::mcp {
 
+// Which revisions to try on a server.
+enum class Approach : std::uint8_t { kModernFirst, kHandshakeFirst, kHandshakeOnly };
+
 // What was agreed with one server, and how to send it a message under those terms.
 class Peer {
  public:
   // Finds out which revision the server speaks, and shakes hands if that needs it. `capabilities` are ours.
-  // `discover` says whether to try the modern revision, and is cleared if trying it kills the server.
+  // `approach` changes if trying the modern revision kills the server.
   static std::shared_ptr<Peer> connect(Wire& wire, const std::string& subject, const Wire::Events& events,
-                                       const Json& capabilities, bool& discover, const Patience& patience);
+                                       const Json& capabilities, Approach& approach,
+                                       const Patience& patience);
 
   Peer(Wire& wire, std::string subject) : wire_(wire), subject_(std::move(subject)) {}
 

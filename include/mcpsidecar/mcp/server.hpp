@@ -28,7 +28,7 @@ class Service {
   // doesn't have.
   virtual Json perform(const std::string& method, const Json& params,
                        const std::shared_ptr<Caller>& caller) = 0;
-  virtual Subscription subscribe(const std::string& uri) {
+  virtual Subscription subscribe(const std::string& uri, std::string_view /*revision*/) {
     throw RpcError(code::kResourceNotFound, "Resource not found", {{"uri", uri}});
   }
   // Whether perform() would wait for nothing, and so needs no thread of its own.

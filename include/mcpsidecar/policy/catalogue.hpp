@@ -30,6 +30,8 @@ struct Catalogue {
     Strings prompts;
     Strings resources;
     std::string prefix;
+    // "modern" or "handshake", for a server that speaks both. Empty to choose by the client.
+    std::string protocol;
     // Some of "sampling", "elicitation" and "roots".
     Strings inputs;
     std::map<std::string, Rule> rules;
