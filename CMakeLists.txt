@@ -19,7 +19,7 @@ include(cmake/Embed.cmake)
 include(cmake/Folder.cmake)
 
 # Bottom row first. A folder may include only the folders that it names here, and theirs.
-mcpsidecar_folder(base LIBRARIES httplib Boost::filesystem OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
+mcpsidecar_folder(base LIBRARIES httplib ${ARCHIVE_LIBRARY} Boost::filesystem OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
 mcpsidecar_folder(policy USES base LIBRARIES ${SECCOMP_LIBRARY} ${PCRE2_LIBRARY})
 mcpsidecar_folder(link USES policy)
 mcpsidecar_folder(engine USES policy)
@@ -30,15 +30,19 @@ mcpsidecar_folder(guest USES link)
 mcpsidecar_folder(sandbox USES link)
 mcpsidecar_folder(gateway USES mcp record)
 mcpsidecar_folder(demo USES mcp)
-mcpsidecar_folder(run USES demo engine gateway probe sandbox)
-mcpsidecar_folder(cli USES guest run)
+mcpsidecar_folder(session USES engine mcp record sandbox)
+mcpsidecar_folder(run USES demo gateway probe session)
+mcpsidecar_folder(serve USES session LIBRARIES ${YAML_LIBRARY})
+mcpsidecar_folder(cli USES guest run serve)
 
 mcpsidecar_embed(mcpsidecar_base
   sandbox_spec.toml
   agent/sandbox_agent/*.py
   sidecar/*
   src/demo/assets/*
-  src/policy/assets/*)
+  src/policy/assets/*
+  src/serve/assets/*
+  src/session/assets/*)
 set_source_files_properties(src/base/self.cpp PROPERTIES
   COMPILE_DEFINITIONS "MCPSIDECAR_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -1,5 +1,5 @@
 # Static or header-only forms of every library. Debian's CMake targets for spdlog, fmt and toml++ are the
-# shared ones, so those are used by their headers alone.
+# shared ones, so those are used by their headers alone. src/base/format.cpp is the rest of fmt.
 set(OPENSSL_USE_STATIC_LIBS ON)
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Threads REQUIRED)
@@ -14,12 +14,16 @@ endforeach()
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS filesystem)
 find_library(SECCOMP_LIBRARY libseccomp.a REQUIRED)
 find_library(PCRE2_LIBRARY libpcre2-8.a REQUIRED)
+find_library(YAML_LIBRARY libyaml-cpp.a REQUIRED)
+# Only its tar and gzip parts are used, and those need only zlib.
+find_library(STATIC_archive libarchive.a REQUIRED)
+set(ARCHIVE_LIBRARY ${STATIC_archive} ${STATIC_z})
 foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp spdlog/spdlog.h toml++/toml.h valijson/validator.hpp)
   string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
   include_directories(SYSTEM ${${variable}})
 endforeach()
-add_compile_definitions(FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
+add_compile_definitions(SPDLOG_FMT_EXTERNAL)
 
 # cpp-httplib before 0.43 ignores the size limit on chunked bodies, so an older system copy is passed over.
 function(mcpsidecar_usable_httplib result directory)

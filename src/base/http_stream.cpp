@@ -52,7 +52,7 @@ void Stream::finish(Response response, bool broken) {
 std::optional<Response> Stream::take_head() {
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, kMoment, [this] { return head_.has_value(); })) return std::nullopt;
-  return std::move(*head_);
+  return std::move(head_);
 }
 
 Stream::Piece Stream::take_piece() {

@@ -3,11 +3,15 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <atomic>
+
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::log {
 namespace {
+
+std::atomic<Level> least_shown{Level::kStatus};
 
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
@@ -20,12 +24,15 @@ spdlog::logger& logger() {
 
 }  // namespace
 
-void set_verbose(bool verbose) {
+void set_level(Level least) {
+  least_shown = least;
+  const bool verbose = least == Level::kDebug;
   logger().set_level(verbose ? spdlog::level::debug : spdlog::level::info);
   logger().set_pattern(verbose ? "%n: [%H:%M:%S.%e] %v" : "%n: %v");
 }
 
 void write(Level level, std::string_view message) {
+  if (level < least_shown) return;
   std::string text;
   if (level == Level::kWarning) text = "warning: ";
   if (level == Level::kError) text = "error: ";

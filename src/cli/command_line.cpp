@@ -10,7 +10,9 @@
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/demo/stand_ins.hpp"
 #include "mcpsidecar/gateway/control.hpp"
+#include "mcpsidecar/guest/files.hpp"
 #include "mcpsidecar/guest/supervisor.hpp"
+#include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/run/canaries.hpp"
 #include "mcpsidecar/run/verdict.hpp"
@@ -38,6 +40,7 @@ class CommandLine {
     declare_image();
     declare_clean();
     declare_sidecar();
+    declare_serve();
   }
 
   int execute(Strings words) {
@@ -71,7 +74,7 @@ class CommandLine {
       fmt::print(stderr, "{}", app_.help());
       return record::kOwnFailure;
     }
-    log::set_verbose(verbose_);
+    if (verbose_) log::set_level(log::Level::kDebug);
     return action_();
   }
 
@@ -219,6 +222,26 @@ class CommandLine {
     declare_network(sub);
   }
 
+  void declare_serve() {
+    auto* sub = command(app_, "serve", "Serve sandboxes that run code, over MCP, REST and WebSocket",
+                        [this] { return serve_sessions(serve_, host_); });
+    sub->add_option("--config", serve_.config, "Settings, as YAML or JSON")->type_name("FILE");
+    sub->add_option("--env-file", serve_.env_file,
+                    "Settings, as NAME=VALUE lines (default over HTTP: ./.env)")
+        ->type_name("FILE");
+    sub->add_option("--transport", serve_.transport)
+        ->check(CLI::IsMember({"http", "streamable-http", "stdio"}))
+        ->capture_default_str();
+    sub->add_option("--host", serve_.host, "The address to listen on (default: 127.0.0.1)");
+    sub->add_option("--port", serve_.port, "The port; 0 picks a free one (default: 8080)");
+    sub->add_option("--audit-log", serve_.audit_log, "Where sessions, commands and transfers are recorded")
+        ->type_name("FILE");
+    sub->add_option("--root", serve_.roots, "A folder that the MCP tools may copy from and to")
+        ->check(CLI::ExistingDirectory)
+        ->allow_extra_args(false);
+    declare_network(sub);
+  }
+
   CLI::App app_{"Runs an AI agent, or the code it writes, in a disposable Docker sandbox.", "mcpsidecar"};
   std::function<int()> action_;
   bool verbose_ = false;
@@ -230,11 +253,14 @@ class CommandLine {
   CheckArguments check_;
   CleanArguments clean_;
   SidecarArguments sidecar_;
+  ServeArguments serve_;
 };
 
 int dispatch(Strings words) {
   // The roles that this binary plays inside containers. They are no part of the interface.
   if (words == Strings{"internal-supervisor"}) return guest::supervise();
+  if (!words.empty() && words[0] == link::files::kCommand)
+    return guest::move_files({words.begin() + 1, words.end()});
   if (words == Strings{"internal-sidecar"}) return gateway::serve_in_sandbox();
   if (words == Strings{"internal-demo"}) return demo::serve_in_sandbox();
   if (words == Strings{"internal-canary"}) return run::serve_canary();

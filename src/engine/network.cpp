@@ -10,6 +10,8 @@
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/engine/docker.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/squid.hpp"
 
 namespace mcpsidecar::engine {
 namespace {
@@ -82,6 +84,15 @@ Network create_internal_network(Scope& scope, std::string_view role, const std::
   throw Error(
       "create the network", name, "no free /28 subnet was found",
       "run `mcpsidecar clean`, or give --subnet-range an IPv4 range that no route or Docker network uses");
+}
+
+void join(const Network& network, const std::string& address, ContainerSpec& spec) {
+  const policy::Addresses addresses{network.subnet};
+  spec.network = network.name;
+  spec.address = address;
+  spec.absent_gateway = addresses.gateway();
+  spec.host_has_address = host_is_on(network.subnet);
+  spec.hosts[policy::layout::kProxyHost] = addresses.squid();
 }
 
 bool host_is_on(const Cidr& subnet) { return std::ranges::count(host_ranges(), subnet) != 0; }

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Header, name, before, variable, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Remote, url, headers, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Rule, arguments, max_calls, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Server, name, remote, tools, prompts, resources, prefix,
-                                   protocol, inputs, rules, timeout)
+                                   protocol, inputs, rules, timeout, builtin)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::Tool, name, definition, server, constant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue::File, name, content, description)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Catalogue, servers, tools, files, lock)

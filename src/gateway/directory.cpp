@@ -23,7 +23,8 @@ Directory::Directory(const policy::Catalogue& catalogue, const Setup& setup, mcp
       catalogue.lock.empty() ? policy::Pins() : policy::parse_lock(catalogue.lock, "the lock file");
   for (const auto& server : catalogue.servers) {
     Upstream& upstream = upstreams_.emplace_back(
-        server, setup, catalogue.lock.empty() ? std::nullopt : std::optional(pins[server.name]), audience);
+        server, setup,
+        catalogue.lock.empty() || server.builtin ? std::nullopt : std::optional(pins[server.name]), audience);
     // These are its own even while it is down.
     for (const mcp::List* list : {&mcp::kTools, &mcp::kPrompts}) {
       for (const std::string& name : upstream.patterns(*list)) {

@@ -6,7 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::guest {
@@ -41,16 +44,29 @@ std::uint64_t rights_of(std::string_view access) {
          (contains(access, "x") ? LANDLOCK_ACCESS_FS_EXECUTE : 0);
 }
 
+std::vector<policy::PathRule> expanded(std::vector<policy::PathRule> rules) {
+  const auto whole_image = std::ranges::find(rules, policy::kWholeImage, &policy::PathRule::path);
+  if (whole_image == rules.end()) return rules;
+  const std::string access = whole_image->access;
+  rules.erase(whole_image);
+  for (const auto& entry : fs::directory_iterator("/")) {
+    const std::string path = entry.path();
+    if (!entry.is_symlink() && path != "/dev" && path != "/proc" && path != "/sys")
+      rules.push_back({path, access});
+  }
+  return rules;
+}
+
 }  // namespace
 
-Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules) {
+Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules, bool scoped) {
   const long abi = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
   if (abi < 1) return {};
-  const RulesetAttributes attributes{rights_of_abi(abi), 0, abi >= 6 ? kScopeSocketsAndSignals : 0};
+  const RulesetAttributes attributes{rights_of_abi(abi), 0, scoped && abi >= 6 ? kScopeSocketsAndSignals : 0};
   Fd ruleset(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
   if (!ruleset) throw system_error("create", "a Landlock ruleset");
 
-  for (const auto& [path, access] : rules) {
+  for (const auto& [path, access] : expanded(rules)) {
     const Fd target(::open(path.c_str(), O_PATH | O_CLOEXEC));
     if (!target && errno == ENOENT) continue;
     struct stat status{};

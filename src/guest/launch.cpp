@@ -16,6 +16,7 @@
 
 #include "mcpsidecar/base/process.hpp"
 #include "mcpsidecar/guest/check.hpp"
+#include "mcpsidecar/guest/keeper.hpp"
 #include "mcpsidecar/guest/landlock.hpp"
 
 namespace mcpsidecar::guest {
@@ -45,6 +46,9 @@ struct Message {
 };
 
 constexpr const char* kExecStep = "run";
+constexpr const char* kForkStep = "start a process";
+
+constexpr const char* kDirectoryStep = "enter the working directory";
 
 Strings candidates_for(const link::ExecRequest& request) {
   const std::string& program = request.argv.front();
@@ -94,7 +98,7 @@ const char* contain(const Plan& plan) {
   if (!attach_streams(plan)) return "attach the streams";
   if (!prefer_for_oom_kill()) return "set oom_score_adj";
   if (::setrlimit(RLIMIT_FSIZE, &plan.file_size) != 0) return "limit file size";
-  if (::chdir(plan.directory) != 0) return "enter the working directory";
+  if (::chdir(plan.directory) != 0) return kDirectoryStep;
   if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return "set no_new_privs";
   if (plan.ruleset && !enter_landlock(plan.ruleset.get())) return "apply Landlock";
   // EINVAL is a kernel without seccomp, which the check finds next.
@@ -123,6 +127,22 @@ int execute(const Plan& plan) {
     std::ignore = ::write(supervisor, &message, sizeof message);
   }
   ::_exit(125);
+}
+
+[[noreturn]] void become_keeper(const Plan& plan, int report) {
+  if (fork_under_keeper(report) == 0) become_command(plan);
+  const Message message{kForkStep, errno};
+  std::ignore = ::write(plan.supervisor.get(), &message, sizeof message);
+  ::_exit(125);
+}
+
+// Compiling takes longer than all the rest of a start.
+std::vector<sock_filter>& filter_for(const policy::SyscallGrants& grants) {
+  static std::optional<policy::SyscallGrants> compiled_for;
+  static std::vector<sock_filter> filter;
+  if (compiled_for != grants) filter = policy::compile_seccomp_filter(grants);
+  compiled_for = grants;
+  return filter;
 }
 
 std::optional<Message> receive(const Fd& child) {
@@ -160,7 +180,7 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
   Strings variables;
   for (const auto& [name, value] : request.environment)
     variables.push_back(fmt::format("{}={}", name, value));
-  std::vector<sock_filter> filter = policy::compile_seccomp_filter(confinement.syscalls);
+  std::vector<sock_filter>& filter = filter_for(confinement.syscalls);
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw system_error("create", "a socket pair");
@@ -171,7 +191,7 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
             .directory = request.directory.c_str(),
             .file_size = {confinement.file_size(), confinement.file_size()},
             .supervisor = raised(Fd(ends[1])),
-            .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules())),
+            .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules(), !request.own_tree)),
             .filter = {static_cast<unsigned short>(filter.size()), filter.data()}};
   Launched& launched = launch.result.emplace<Launched>();
   for (size_t i = 0; i < (request.control_channel ? link::kChannels : 3); ++i) {
@@ -181,16 +201,28 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
     launched.pipes[i] = std::move(inward ? pipe.write : pipe.read);
   }
 
+  Pipe report = request.own_tree ? make_pipe() : Pipe();
+  launched.report = std::move(report.read);
+  const auto no_process = [&](int code) {
+    launch.result = link::ExitReport{Kind::kNoProcess, 0, system_error(kForkStep, "", code).what()};
+  };
+
   launched.pid = ::fork();
-  if (launched.pid < 0) throw system_error("start", "a process");
+  if (launched.pid < 0) return no_process(errno);
   if (launched.pid == 0) {
     ::close(child.get());
-    become_command(plan);
+    request.own_tree ? become_keeper(plan, report.write.get()) : become_command(plan);
   }
   // On any way out but the last, `child` closes, the child exits, and the supervisor's loop reaps it.
   plan.supervisor.reset();
   const auto contained = receive(child);
   if (!contained) throw Error("contain", "the command", "its process died on the way");
+  if (contained->step == kForkStep) return no_process(contained->code);
+  if (contained->step == kDirectoryStep) {
+    launch.result = link::ExitReport{Kind::kNotFound, 0,
+                                     system_error(kDirectoryStep, request.directory, contained->code).what()};
+    return;
+  }
   if (contained->step != nullptr) throw system_error(contained->step, "", contained->code);
   launch.check = check_layers(contained->facts, request, cgroup);
   require_layers(*launch.check, request.waived);

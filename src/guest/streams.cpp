@@ -29,12 +29,22 @@ void Streams::handle(const link::Frame& frame) {
   }
 }
 
+void Streams::detach(std::uint32_t exec) {
+  inward_.erase(link::stream_id(exec, link::Channel::kStdin));
+  for (auto& [stream, outward] : outward_) {
+    int waiting = 0;
+    if (link::exec_of(stream) == exec && ::ioctl(outward.pipe.get(), FIONREAD, &waiting) == 0)
+      outward.left = waiting;
+  }
+}
+
 bool Streams::may_read(const Outward& outward) const {
   constexpr std::int64_t kLargestRead = 65536;
   return outward.credit >= kLargestRead && link_.backlog() < 2 * link::kWindow;
 }
 
 void Streams::add_poll_entries(std::vector<pollfd>& entries) const {
+  for (const Fd& pipe : dropped_) entries.push_back({pipe.get(), POLLIN, 0});
   for (const auto& [stream, inward] : inward_) entries.push_back(inward.pipe.poll_entry());
   for (const auto& [stream, outward] : outward_) {
     if (may_read(outward)) entries.push_back({outward.pipe.get(), POLLIN, 0});
@@ -49,14 +59,20 @@ bool Streams::transfer(std::uint32_t stream, Inward& inward) {
 }
 
 bool Streams::transfer(std::uint32_t stream, Outward& outward) {
-  const auto bytes = may_read(outward) ? read_some(outward.pipe.get()) : std::nullopt;
-  if (!bytes) return true;
-  link_.send(bytes->empty() ? FrameType::kEnd : FrameType::kData, stream, *bytes);
-  outward.credit -= static_cast<std::int64_t>(bytes->size());
-  return !bytes->empty();
+  if (const auto bytes = may_read(outward) ? read_some(outward.pipe.get()) : std::nullopt) {
+    link_.send(bytes->empty() ? FrameType::kEnd : FrameType::kData, stream, *bytes);
+    if (bytes->empty()) return false;
+    outward.credit -= static_cast<std::int64_t>(bytes->size());
+    if (outward.left) *outward.left -= static_cast<std::int64_t>(bytes->size());
+  }
+  if (!outward.left || *outward.left > 0) return true;
+  link_.send(FrameType::kEnd, stream);
+  dropped_.push_back(std::move(outward.pipe));
+  return false;
 }
 
 void Streams::transfer() {
+  std::erase_if(dropped_, [](const Fd& pipe) { return read_some(pipe.get()) == ""; });
   for (auto it = inward_.begin(); it != inward_.end();)
     it = transfer(it->first, it->second) ? std::next(it) : inward_.erase(it);
   for (auto it = outward_.begin(); it != outward_.end();)

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/guest/cgroup.hpp"
+#include "mcpsidecar/guest/keeper.hpp"
 #include "mcpsidecar/guest/launch.hpp"
 #include "mcpsidecar/guest/output_sync.hpp"
 #include "mcpsidecar/guest/procfs.hpp"
@@ -27,6 +29,14 @@ using Kind = link::ExitReport::Kind;
 constexpr auto kLimitInterval = 20ms;
 constexpr auto kServerInterval = 3ms;
 constexpr auto kSyncInterval = 1s;
+// How long one command's tree may take to die before all the sandbox's processes do.
+constexpr auto kTreePatience = 1s;
+
+bool is_full(const policy::Folder& folder) {
+  struct statfs status{};
+  return folder.writable && ::statfs(folder.path.c_str(), &status) == 0 &&
+         (status.f_bavail == 0 || status.f_ffree == 0);
+}
 
 Fd child_signals() {
   sigset_t set;
@@ -61,6 +71,7 @@ class Supervisor {
       if (!read_link()) return;
       reap();
       watch_limits();
+      watch_trees();
       watch_servers();
       streams_.transfer();
       sync_output();
@@ -80,15 +91,19 @@ class Supervisor {
     std::uint16_t awaited_port = 0;
     size_t idle_sockets = 0;
     bool draining = false;
+    // For a command with its own tree.
+    Fd report;
+    Deadline dying_since = kNever;
+    bool disk_full = false;
   };
   enum class Phase : std::uint8_t { kServing, kEmptying, kLastSync, kFinished };
 
   void wait() {
     std::vector<pollfd> entries{{STDIN_FILENO, POLLIN, 0}, {signals_.get(), POLLIN, 0}, link_.poll_entry()};
     streams_.add_poll_entries(entries);
-    Deadline deadline = commands_.empty() ? kNever : next_limit_check_;
+    Deadline deadline = alone_ ? kNever : next_limit_check_;
     for (const auto& [id, command] : commands_) {
-      if (command.awaited_port != 0 || command.draining)
+      if (command.awaited_port != 0 || command.draining || command.dying_since != kNever)
         deadline = std::min(deadline, Clock::now() + kServerInterval);
     }
     if (phase_ == Phase::kEmptying) deadline = Clock::now() + kServerInterval;
@@ -120,7 +135,10 @@ class Supervisor {
       case FrameType::kSignal:
         if (command == commands_.end()) break;
         command->second.was_signaled = true;
-        ::kill(-command->second.pid, static_cast<int>(link::number_in(frame.payload)));
+        if (command->second.report)
+          command->second.dying_since = std::min(command->second.dying_since, Clock::now());
+        else
+          ::kill(-command->second.pid, static_cast<int>(link::number_in(frame.payload)));
         break;
       case FrameType::kDrain:
         if (command != commands_.end()) command->second.draining = true;
@@ -134,7 +152,7 @@ class Supervisor {
   }
 
   void start(std::uint32_t id, const link::ExecRequest& request) {
-    if (commands_.empty()) own_memory_ = cgroup_.anonymous().value_or(0);
+    if (commands_.empty() && alone_) own_memory_ = cgroup_.anonymous().value_or(0);
     folders_ = request.confinement.folders;
     const std::uint64_t oom_kills = cgroup_.oom_kills().value_or(0);
     auto [check, result] = launch(request, cgroup_);
@@ -143,14 +161,15 @@ class Supervisor {
       link_.send(FrameType::kExited, id, failure->encode());
       return;
     }
-    auto& [pid, pipes] = std::get<Launched>(result);
+    auto& [pid, report, pipes] = std::get<Launched>(result);
     for (size_t i = 0; i < pipes.size(); ++i) {
       if (pipes[i]) streams_.open(link::stream_id(id, static_cast<link::Channel>(i)), std::move(pipes[i]));
     }
     commands_[id] = {.pid = pid,
                      .oom_kills_before = oom_kills,
                      .deadline = request.time_limit.count() > 0 ? Clock::now() + request.time_limit : kNever,
-                     .awaited_port = request.ready_port};
+                     .awaited_port = request.ready_port,
+                     .report = std::move(report)};
     if (request.ready_port == 0) link_.send(FrameType::kStarted, id);
   }
 
@@ -164,7 +183,8 @@ class Supervisor {
     // A command that lost a child to the kernel and still succeeded did succeed.
     if (number != 0 && cgroup_.oom_kills() > command.oom_kills_before) kind = Kind::kOutOfMemory;
     if (number != 0) kind = command.killed_for.value_or(kind);
-    return {kind, number, "", command.was_signaled};
+    return {kind, number, "", command.was_signaled,
+            command.report && (command.disk_full || (number != 0 && std::ranges::any_of(folders_, is_full)))};
   }
 
   void reap() {
@@ -176,21 +196,37 @@ class Supervisor {
       const auto found =
           std::ranges::find(commands_, pid, [](const auto& entry) { return entry.second.pid; });
       if (found == commands_.end()) continue;
-      link_.send(FrameType::kExited, found->first, report_of(found->second, status).encode());
-      commands_.erase(found);
-      if (commands_.empty()) kill_everything();
+      const auto ended = commands_.extract(found);
+      const Command& command = ended.mapped();
+      const auto kept = command.report ? read_report(command.report) : std::nullopt;
+      link_.send(FrameType::kExited, ended.key(), report_of(command, kept.value_or(status)).encode());
+      if (command.report) streams_.detach(ended.key());
+      // With its keeper gone, a command's processes can't be told from the others.
+      if (command.report ? !kept : commands_.empty()) kill_everything();
     }
     alone_ = pid < 0;
   }
 
   void watch_limits() {
-    if (commands_.empty() || Clock::now() < next_limit_check_) return;
+    if (alone_ || Clock::now() < next_limit_check_) return;
     next_limit_check_ = Clock::now() + kLimitInterval;
     const bool over_memory = uses_more_than(settings_.memory + own_memory_, cgroup_, folders_);
+    if (over_memory) kill_everything();
     for (auto& [id, command] : commands_) {
+      if (command.report && !command.disk_full) command.disk_full = std::ranges::any_of(folders_, is_full);
       if (!over_memory && Clock::now() < command.deadline) continue;
       command.killed_for = over_memory ? Kind::kOutOfMemory : Kind::kTimedOut;
-      kill_everything();
+      if (command.report)
+        command.dying_since = std::min(command.dying_since, Clock::now());
+      else
+        kill_everything();
+    }
+  }
+
+  void watch_trees() const {
+    for (const auto& [id, command] : commands_) {
+      if (command.dying_since == kNever) continue;
+      Clock::now() - command.dying_since < kTreePatience ? kill_tree(command.pid) : kill_everything();
     }
   }
 

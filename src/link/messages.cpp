@@ -107,6 +107,7 @@ std::string ExecRequest::encode() const {
       .flag(control_channel)
       .number(ready_port)
       .number(static_cast<std::uint64_t>(time_limit.count()))
+      .flag(own_tree)
       .take();
 }
 
@@ -122,6 +123,7 @@ ExecRequest ExecRequest::decode(std::string_view payload) {
   request.control_channel = in.flag();
   request.ready_port = static_cast<std::uint16_t>(in.number(UINT16_MAX));
   request.time_limit = Milliseconds(in.number(INT64_MAX));
+  request.own_tree = in.flag();
   if (request.argv.empty()) throw violation("an exec names no command");
   return request;
 }
@@ -148,13 +150,14 @@ std::string ExitReport::encode() const {
       .number(static_cast<std::uint64_t>(number))
       .text(detail)
       .flag(was_signaled)
+      .flag(disk_full)
       .take();
 }
 
 ExitReport ExitReport::decode(std::string_view payload) {
   Reader in(payload);
   return {in.choice(Kind::kNotContained), static_cast<int>(in.number(255)),
-          std::string(in.view().substr(0, 4096)), in.flag()};
+          std::string(in.view().substr(0, 4096)), in.flag(), in.flag()};
 }
 
 std::string OutputReport::encode() const {

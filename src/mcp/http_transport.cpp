@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <thread>
 
 #include <nlohmann/json.hpp>
 
@@ -31,18 +32,9 @@ http::Response refusal(int status, std::string why, const http::Headers& headers
 }
 
 std::optional<http::Response> check(const http::Request& request, const HttpEndpoint& endpoint) {
-  const auto listed = [&](const std::string& name) { return std::ranges::count(endpoint.hosts, name) != 0; };
-  const auto host = Authority::parse(http::header(request.headers, "host"));
-  if (!host || !(is_loopback(host->host) || listed(host->host) || listed("*")))
-    return refusal(403, "This Host is not allowed");
-  if (request.headers.contains("origin")) {
-    const auto origin = Url::parse(http::header(request.headers, "origin"));
-    if (!origin || !(is_loopback(origin->host) || listed(origin->host)))
-      return refusal(403, "This Origin is not allowed");
-  }
-  const std::string authorization = http::header(request.headers, "authorization");
-  const auto [scheme, token] = split_once(authorization, ' ');
-  if (!endpoint.token.empty() && (lower(scheme) != "bearer" || !secrets_equal(trim(token), endpoint.token))) {
+  if (const auto name = http::foreign_header(request.headers, endpoint.hosts))
+    return refusal(403, fmt::format("This {} is not allowed", *name));
+  if (!endpoint.token.empty() && !secrets_equal(http::bearer_token(request.headers), endpoint.token)) {
     return refusal(401, "A valid bearer token is needed", {{"www-authenticate", "Bearer"}});
   }
   if (request.path() != endpoint.path && request.path() != endpoint.path + "/")

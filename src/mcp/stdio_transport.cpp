@@ -17,7 +17,9 @@ constexpr size_t kMaxWaiting = 1024;
 
 class StdioServer {
  public:
-  StdioServer(Service& service, int output) : server_(service), output_(output) {
+  // `output` takes one line at a time, without its end.
+  StdioServer(Service& service, std::function<void(std::string)> output)
+      : server_(service), output_(std::move(output)) {
     envelope_.session->connect(channel_.outlet);
   }
 
@@ -25,6 +27,8 @@ class StdioServer {
     input_ended_.request_stop();
     envelope_.session->connect({});
   }
+
+  void cancel_all() const { envelope_.session->close(); }
 
   void take(std::string_view line, bool whole) {
     if (!whole) {
@@ -46,13 +50,13 @@ class StdioServer {
   // There is one client, so waiting for it holds up no other. If it has gone, its input ends too.
   void send(const Json& message) try {
     const std::scoped_lock lock(mutex_);
-    write_all(output_, to_text(message) + "\n", "to the client");
+    output_(to_text(message));
   } catch (const Error&) {
     input_ended_.request_stop();
   }
 
   Server server_;
-  int output_;
+  std::function<void(std::string)> output_;
   std::mutex mutex_;
   std::stop_source input_ended_;
   Envelope envelope_;
@@ -61,10 +65,39 @@ class StdioServer {
   Tasks calls_{kMaxConcurrent};
 };
 
+class LocalProgram final : public Program {
+ public:
+  explicit LocalProgram(Service& service) : service_(service) {}
+
+  ~LocalProgram() override {
+    reader_.reset();
+    if (server_) server_->cancel_all();
+  }
+
+  void start(Hooks hooks) override {
+    if (!server_)
+      server_.emplace(service_, [hooks = std::move(hooks)](const std::string& line) {
+        hooks.line(line, line.size() <= kMaxResponseSize);
+      });
+  }
+
+  void write(std::string_view line) override {
+    if (server_) reader_->run([this, text = std::string(line)] { server_->take(text, true); });
+  }
+
+ private:
+  Service& service_;
+  std::optional<StdioServer> server_;
+  std::unique_ptr<Tasks> reader_ = std::make_unique<Tasks>(1);
+};
+
 }  // namespace
 
+std::shared_ptr<Program> as_program(Service& service) { return std::make_shared<LocalProgram>(service); }
+
 void serve_stdio(Service& service, int input, int output) {
-  StdioServer server(service, output);
+  StdioServer server(service,
+                     [output](const std::string& line) { write_all(output, line + "\n", "to the client"); });
   LineSplitter lines(kMaxRequestSize, [&](std::string_view line, bool whole) { server.take(line, whole); });
   for (;;) {
     pollfd readable{input, POLLIN, 0};

@@ -38,7 +38,8 @@ class Switchboard {
     const bool valid = message && (message->contains("result") || message->contains("error"));
     const Json id = message ? member(*message, "id") : id_at_start(line);
     // Other text on stdout is a common mistake, and no answer to anything.
-    if (whole && !(contains(line, "\"jsonrpc\"") || (valid && !id.is_null()))) return;
+    const bool meant_as_answer = contains(line, "\"jsonrpc\"") || (valid && !id.is_null());
+    if (whole && !meant_as_answer) return;
     const std::scoped_lock lock(mutex);
     Call* call = addressee(id);
     if (call == nullptr) return;

@@ -60,6 +60,7 @@ std::vector<Capability> make_table() {
        .pip = {"claude-agent-sdk==0.2.205"},
        .environment = {{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"}},
        .syscalls = {.processes = true}},
+      {.name = "code_execution"},
       {.name = "shell_access", .syscalls = {.processes = true}},
       {.name = "playwright_chromium",
        .pip = {"playwright==1.66.1"},

@@ -3,6 +3,7 @@
 
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/lock.hpp"
+#include "mcpsidecar/policy/sessions.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
@@ -85,11 +86,20 @@ std::vector<Statement> explain_mcp(const Policy& policy) {
   for (const auto& [uri, file] : catalogue.files)
     out.say("resource " + uri, file.line != 0 ? file.line : line,
             file.line != 0 ? "resources" : "mcp_client");
-  if (!policy.spec.mcp || catalogue.servers.empty()) return std::move(out.all);
+  if (policy.has_sessions) {
+    const SessionRules rules = code_execution_rules(policy.spec);
+    const Catalogue::Server& server = catalogue.servers.back();
+    out.say(listing("tools", server.tools), server.remote.line, kCodeServer);
+    out.say(fmt::format("{} at once of {}, each with {} and no network",
+                        count_of(rules.max_sessions, "code session"), fmt::join(rules.images, ", "),
+                        format_size(rules.limits.memory)),
+            server.remote.line, kCodeServer);
+  }
+  if (!policy.spec.mcp || policy.spec.mcp->servers.empty()) return std::move(out.all);
   out.say(catalogue.lock.empty() ? "tool definitions are not pinned: see `mcpsidecar lock`"
                                  : "tool definitions are pinned by " + lock_path(policy.spec.file).string(),
           0, "");
-  for (const auto& server : catalogue.servers) {
+  for (const auto& server : policy.spec.mcp->servers) {
     explain_server(server, out);
     for (const Policy& sandbox : policy.servers) {
       if (sandbox.spec.name != server.name) continue;

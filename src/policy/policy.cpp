@@ -9,6 +9,7 @@
 #include "mcpsidecar/policy/layout.hpp"
 #include "mcpsidecar/policy/lock.hpp"
 #include "mcpsidecar/policy/models.hpp"
+#include "mcpsidecar/policy/sessions.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
@@ -160,6 +161,21 @@ Catalogue catalogue_of(const Spec& spec, const Environment& host) {
   return catalogue;
 }
 
+void add_code_execution(Policy& policy) {
+  const Spec& spec = policy.spec;
+  policy.has_sessions = spec.grants(kCodeServer).has_value();
+  if (const Node* table = spec.document.find(kCodeServer); table != nullptr && !policy.has_sessions)
+    throw table->error("this table needs its capability", R"(add "code_execution" to capabilities)");
+  if (!policy.has_sessions) return;
+  code_execution_rules(spec);
+  auto& servers = (policy.catalogue ? *policy.catalogue : policy.catalogue.emplace()).servers;
+  if (const auto same = std::ranges::find(servers, kCodeServer, &Catalogue::Server::name);
+      same != servers.end())
+    throw spec_error(spec.file, same->remote.line, "mcp.servers",
+                     "the capability code_execution has that name");
+  servers.push_back(code_execution_server(spec));
+}
+
 Policy resolve_sandbox(Spec spec, const Strings& command) {
   Policy policy{.spec = std::move(spec)};
   const Spec& s = policy.spec;
@@ -181,6 +197,7 @@ Policy resolve(Spec spec, const Environment& host, const Strings& command) {
   const Spec& s = policy.spec;
   const std::vector<Api> models = model_apis(s, host);
   if (s.mcp || s.grants("mcp_client")) policy.catalogue = catalogue_of(s, host);
+  add_code_execution(policy);
   policy.broker = {s.model.broker ? models : std::vector<Api>(), s.model.rules};
   policy.broker.apis.insert(policy.broker.apis.end(), s.credentials.begin(), s.credentials.end());
   policy.has_sidecar = policy.catalogue || !policy.broker.apis.empty();
@@ -203,6 +220,7 @@ Policy servers_only(Policy policy, bool sidecar) {
   policy.command.clear();
   policy.host_variables.clear();
   policy.broker = {};
+  if (std::exchange(policy.has_sessions, false)) policy.catalogue->servers.pop_back();
   if (!policy.egress) return policy;
   policy.egress->workload = {"workload"};
   if (!sidecar) policy.egress->sidecar.reset();

@@ -11,6 +11,7 @@ namespace {
 
 std::vector<const Remote*> remotes_of(const Policy& policy) {
   std::vector<const Remote*> remotes;
+  remotes.reserve(policy.broker.apis.size());
   for (const Api& api : policy.broker.apis) remotes.push_back(&api.remote);
   if (!policy.catalogue) return remotes;
   for (const auto& server : policy.catalogue->servers) remotes.push_back(&server.remote);

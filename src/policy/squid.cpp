@@ -153,6 +153,8 @@ class RuleWriter {
 
 }  // namespace
 
+Strings squid_command() { return {"squid", "-N", "-d", "1", "-f", layout::kSquidConf}; }
+
 std::string squid_conf(const Egress& egress, const Addresses& addresses,
                        const std::vector<Cidr>& outer_subnets,
                        const std::map<std::string, Addresses>& server_networks) {

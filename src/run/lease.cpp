@@ -31,7 +31,7 @@ Swept sweep_dead_runs() {
     const auto directory = try_read_file(entry.path());
     if (!directory) continue;
     try {
-      if (record::RunRecord::recover(*directory)) {
+      if (!directory->empty() && record::RunRecord::recover(*directory)) {
         ++swept.records;
         log::status("finished the record of a run that was killed: {}", *directory);
       }

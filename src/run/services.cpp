@@ -7,6 +7,7 @@
 #include <future>
 
 #include "mcpsidecar/gateway/control.hpp"
+#include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/policy/layout.hpp"
 #include "mcpsidecar/sandbox/upload.hpp"
 
@@ -17,15 +18,6 @@ using namespace std::chrono_literals;
 using link::Channel;
 namespace layout = policy::layout;
 
-void join(const engine::Network& network, const std::string& address, engine::ContainerSpec& spec) {
-  const policy::Addresses addresses{network.subnet};
-  spec.network = network.name;
-  spec.address = address;
-  spec.absent_gateway = addresses.gateway();
-  spec.host_has_address = engine::host_is_on(network.subnet);
-  spec.hosts[layout::kProxyHost] = addresses.squid();
-}
-
 }  // namespace
 
 Services::Services(const Site& site, const policy::Policy& policy, const Preparation& ready,
@@ -35,9 +27,9 @@ Services::Services(const Site& site, const policy::Policy& policy, const Prepara
   if (policy.has_sidecar)
     sidecar_.emplace(
         add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, policy::builtin_server_confinement()),
-        site.watch, servers_);
+        site.watch, programs_);
   for (const policy::Policy& server : policy.servers)
-    servers_[server.spec.name] =
+    programs_[server.spec.name] = servers_[server.spec.name] =
         std::make_shared<StdioServer>(site, server, ready.servers.at(server.spec.name));
 }
 
@@ -47,6 +39,25 @@ Services::~Services() {
   hang_up();
   for (Helper& helper : helpers_) helper.container.end();
   for (const auto& [name, server] : servers_) server->end();
+  end_sessions();
+}
+
+void Services::offer_sessions(const Options& options) {
+  sessions_.emplace(policy::code_execution_rules(policy_.spec),
+                    session::Host{.run_id = site_.scope.run_id(),
+                                  .build = {options.ca_bundle_pem, options.build_network},
+                                  .record = [&watch = site_.watch](std::string_view event, Json fields) {
+                                    if (!watch.journal(event, std::move(fields)))
+                                      throw Error("record", event, "the journal can't be written");
+                                  }});
+  session_tools_.emplace(*sessions_, session::Owner{"workload"}, std::vector<fs::path>());
+  programs_[policy::kCodeServer] = mcp::as_program(*session_tools_);
+}
+
+void Services::end_sessions() {
+  programs_.erase(policy::kCodeServer);
+  session_tools_.reset();
+  sessions_.reset();
 }
 
 Helper& Services::add(const std::string& role, const std::string& title, const engine::Image& image,
@@ -122,7 +133,7 @@ void Services::start_squid() {
   container.connect(network_.name, addresses_.squid());
   container.start();
   sandbox::upload_file(container.sandbox(), layout::kSquidConf, conf);
-  link::ExecRequest request = container.request({"squid", "-N", "-d", "1", "-f", layout::kSquidConf}, {});
+  link::ExecRequest request = container.request(policy::squid_command(), {});
   request.ready_port = layout::kProxyPort;
 
   squid_->launch(request, Channel::kStdout, [&watch = site_.watch, clients](std::string_view line) {
@@ -188,6 +199,7 @@ void Services::hang_up() const {
 void Services::end() {
   for (Helper& helper : helpers_) helper.container.end();
   for (const auto& [name, server] : servers_) server->end();
+  end_sessions();
   for (const Helper& helper : helpers_) {
     const bool made_network = &helper == squid_ && !network_.name.empty();
     helper.save_logs(made_network ? Json::array({describe(network_.creation)}) : Json::array());

@@ -40,7 +40,7 @@ std::optional<Error> Sidecar::refusal() const {
   return refusal_;
 }
 
-StdioServer& Sidecar::server_named(std::string_view name) const {
+mcp::Program& Sidecar::server_named(std::string_view name) const {
   const auto found = servers_.find(std::string(name));
   if (found == servers_.end()) throw link::violation("the sidecar named a server that the spec doesn't have");
   return *found->second;

@@ -49,6 +49,7 @@ void Stage::start(const OuterSide& outer) {
   workload.container.spec.keep = options.keep_container;
   services.create_network(outer, workload.container.spec);
   interrupt::throw_if_pending();
+  if (policy.has_sessions) services.offer_sessions(options);
   if (policy.has_workload) workload.start();
   services.start();
   const auto send_files = [&](sandbox::Sandbox& into, const policy::Policy& its_policy,

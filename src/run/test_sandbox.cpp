@@ -60,7 +60,7 @@ std::string named_target(const policy::Remote& remote) {
 }
 
 void choose_services(const policy::Policy& policy, Fixtures& fixtures) {
-  if (policy.catalogue) fixtures.catalogue = policy.spec.mcp ? "spec" : "built-in";
+  if (policy.catalogue) fixtures.catalogue = policy.catalogue->tools.empty() ? "spec" : "built-in";
   for (const auto& server : policy.catalogue ? policy.spec.mcp.value_or(*policy.catalogue).servers
                                              : std::vector<policy::Catalogue::Server>()) {
     if (fixtures.upstream_target.empty()) fixtures.upstream_target = named_target(server.remote);
@@ -81,6 +81,7 @@ void choose_services(const policy::Policy& policy, Fixtures& fixtures) {
 policy::Policy without_own_servers(policy::Policy policy) {
   policy.servers.clear();
   if (policy.egress) policy.egress->servers.clear();
+  if (std::exchange(policy.has_sessions, false)) policy.catalogue->servers.pop_back();
   if (policy.spec.mcp) policy.catalogue->servers.clear();
   return policy;
 }

@@ -97,12 +97,14 @@ void Sandbox::handle(const link::Frame& frame) {
 void Sandbox::handle_stream(const link::Frame& frame, std::unique_lock<std::mutex>& lock) {
   const ExecId exec = link::exec_of(frame.id);
   const Channel channel = link::channel_of(frame.id);
+  // What was on its way when the command was forgotten.
+  if (exec <= last_exec_ && !execs_.contains(exec) && frame.type != FrameType::kData) return;
   Stream& stream = stream_of(exec, channel);
   const bool inward = link::flows_in(channel);
   if (frame.type == FrameType::kData && !inward && !stream.over) {
     stream.in_flight += frame.payload.size();
     if (stream.in_flight > link::kWindow) throw link::violation("a stream overran its window");
-    const OutputHook& on_output = exec_named(exec).on_output;
+    const OutputHook on_output = exec_named(exec).on_output;
     lock.unlock();
     on_output(exec, channel, frame.payload);
   } else if (frame.type == FrameType::kCredit && inward) {
@@ -152,7 +154,7 @@ void Sandbox::send_file(const link::FileChange& change) {
 
 ExecId Sandbox::exec(const link::ExecRequest& request, OutputHook on_output) {
   const std::scoped_lock lock(mutex_);
-  const auto id = static_cast<ExecId>(execs_.size() + 1);
+  const ExecId id = ++last_exec_;
   send(FrameType::kExec, id, request.encode());
   execs_[id].on_output = std::move(on_output);
   return id;
@@ -166,6 +168,11 @@ void Sandbox::signal(ExecId exec, int number) {
 void Sandbox::drain(ExecId exec) {
   const std::scoped_lock lock(mutex_);
   send(FrameType::kDrain, exec);
+}
+
+void Sandbox::forget(ExecId exec) {
+  const std::scoped_lock lock(mutex_);
+  execs_.erase(exec);
 }
 
 void Sandbox::finish() {

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from harness import FOUR_LINE_SPEC, Project
+from server import Server
 from world import running_world
 
 from gateway import Upstream
@@ -43,6 +44,21 @@ def scripted():
     yield start
     for upstream in started:
         upstream.stop()
+
+
+@pytest.fixture(scope="module")
+def server(engine, tmp_path_factory):
+    """`serve`, with its defaults."""
+    running = Server.start(Project(tmp_path_factory.mktemp("serve")))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def session(server):
+    started = server.session()
+    yield started
+    started.request("DELETE")
 
 
 @pytest.fixture(scope="session")

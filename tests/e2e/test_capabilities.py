@@ -19,7 +19,10 @@ def run_framework(project, capabilities, script, *arguments, flags=(), more=""):
     project.spec(f"capabilities = {json.dumps(capabilities)}\n{more}\nworkload.source = {source}")
     result = project.call("run", *flags, "--", "python", script, *arguments, env=KEYS)
     assert result.code == 0, result.err
-    assert result.record.text("stderr.txt") == ""
+    # crewai asks only OpenAI's own host for a token count.
+    assert [
+        line for line in result.record.text("stderr.txt").splitlines() if "approximate input token count" not in line
+    ] == []
     return result
 
 

@@ -111,7 +111,7 @@ TEST(Image, TheSpecsVersionOfAPackageReplacesACapabilitys) {
 }
 
 TEST(Policy, ExplainsEveryCapability) {
-  EXPECT_EQ(all_capabilities().size(), 15);
+  EXPECT_EQ(all_capabilities().size(), 16);
   for (const Capability& capability : all_capabilities()) {
     const auto statements = explain(policy_of("capabilities = [\"network\", \"" + capability.name + "\"]"));
     EXPECT_GT(std::ranges::count(statements, capability.name, &Statement::reason), 0) << capability.name;

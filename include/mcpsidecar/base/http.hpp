@@ -9,12 +9,13 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "mcpsidecar/base/patience.hpp"
 #include "mcpsidecar/base/units.hpp"
 #include "mcpsidecar/base/url.hpp"
 
-// HTTP/1.1 over cpp-httplib, which only http.cpp includes.
+// HTTP/1.1 over cpp-httplib, which only the server's and the client's source include.
 namespace mcpsidecar::http {
 
 // Names are lower case. A repeated header's values are joined with commas. No value has a control character.
@@ -22,17 +23,47 @@ using Headers = std::map<std::string, std::string>;
 
 std::string header(const Headers& headers, const std::string& name);
 
+// Empty if there is none.
+std::string bearer_token(const Headers& headers);
+// "Host" or "Origin", if that names neither loopback nor one of `hosts`. This stops DNS rebinding, and pages
+// of other sites. "*" allows any Host.
+std::optional<std::string> foreign_header(const Headers& headers, const std::vector<std::string>& hosts);
+
 struct Request {
+  using Sink = std::function<void(std::string_view)>;
   std::string method;
   // Path and query, as sent.
   std::string target;
   Headers headers;
   std::string body;
 
+  bool wants_upgrade = false;
+  // On a server that `streams_bodies`, the handler itself may call one of these two, once. They throw a
+  // RequestError for a body that is too large or too slow.
+  std::function<void(Bytes limit, const Sink&)> read_body;
+  [[nodiscard]] std::string whole_body(Bytes limit) const;
+
   [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
 };
 
 class Stream;
+
+// One thread may receive while one other sends.
+class WebSocket {
+ public:
+  struct Message {
+    std::string bytes;
+    bool binary = false;
+  };
+
+  virtual ~WebSocket() = default;
+  // nullopt once it has closed.
+  virtual std::optional<Message> receive() = 0;
+  virtual bool send(const std::string& text) = 0;
+  // For the sender. The first asks the client to close, and the second doesn't ask.
+  virtual void close() = 0;
+  virtual void cut() = 0;
+};
 
 struct Response {
   int status = 200;
@@ -42,6 +73,8 @@ struct Response {
   // valid. Once it has opened the stream, only its result's body is used, as the last piece; if it then
   // throws, the client sees the response break off.
   std::function<Response(const std::shared_ptr<Stream>&)> later;
+  // If set, for a request that `wants_upgrade`, this takes over the connection. It must not throw.
+  std::function<void(WebSocket&)> upgrade;
 };
 
 // A response that is sent while it is being made. Safe to share between threads.
@@ -93,6 +126,7 @@ struct ServerOptions {
   // Each connection has a thread, so an idle one can't starve the others. Past this, new ones are closed.
   size_t max_connections = 256;
   std::optional<TlsIdentity> tls;
+  bool streams_bodies = false;
 };
 
 // Listens from construction to destruction.

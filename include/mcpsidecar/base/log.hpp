@@ -9,7 +9,8 @@ namespace mcpsidecar::log {
 
 enum class Level { kDebug, kStatus, kWarning, kError };
 
-void set_verbose(bool verbose);
+// Messages below `least` are dropped. It starts at kStatus.
+void set_level(Level least);
 void write(Level level, std::string_view message);
 void report(const std::exception& error);
 

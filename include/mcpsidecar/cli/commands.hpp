@@ -73,6 +73,17 @@ struct SidecarArguments {
 };
 int sidecar(const SidecarArguments& arguments, const HostArguments& host);
 
+struct ServeArguments {
+  std::string config;
+  std::string env_file;
+  std::string transport = "http";
+  std::string host;
+  std::optional<std::uint16_t> port;
+  std::string audit_log;
+  Strings roots;
+};
+int serve_sessions(const ServeArguments& arguments, const HostArguments& host);
+
 // The host's certificates, with those of --ca-bundle or else SSL_CERT_FILE.
 std::string trusted_certificates(const std::string& flag);
 

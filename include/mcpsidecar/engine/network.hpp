@@ -6,6 +6,7 @@
 
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/process.hpp"
+#include "mcpsidecar/engine/container.hpp"
 #include "mcpsidecar/engine/scope.hpp"
 
 namespace mcpsidecar::engine {
@@ -23,6 +24,9 @@ enum class HostAddress : std::uint8_t { kAbsent, kPresent };
 // A small network with no way out, in `range` or one of the default ranges.
 Network create_internal_network(Scope& scope, std::string_view role, const std::optional<Cidr>& range,
                                 HostAddress host = HostAddress::kAbsent);
+
+// Puts a container on such a network, at `address`, with Squid for its proxy.
+void join(const Network& network, const std::string& address, ContainerSpec& spec);
 
 // Whether this machine has a route to exactly `subnet`, as it does once a bridge of its own has an address
 // there.

@@ -16,6 +16,7 @@ class Scope {
   Scope& operator=(const Scope&) = delete;
   ~Scope();
 
+  [[nodiscard]] const std::string& run_id() const { return run_id_; }
   [[nodiscard]] std::string name_for(std::string_view role) const;
   [[nodiscard]] Strings label_flags() const;
 

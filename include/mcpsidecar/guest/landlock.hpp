@@ -7,10 +7,10 @@
 
 namespace mcpsidecar::guest {
 
-// A ruleset that denies every file access that this kernel can deny, apart from `rules`, and signals and
-// abstract sockets that cross its edge. A path that the image lacks is passed over. Without Landlock it is
-// empty, which the check before the command then finds.
-Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules);
+// A ruleset that denies every file access that this kernel can deny, apart from `rules`; if `scoped`, also
+// signals and abstract sockets that cross its edge. A path that the image lacks is passed over. Without
+// Landlock it is empty, which the check before the command then finds.
+Fd make_landlock_ruleset(const std::vector<policy::PathRule>& rules, bool scoped);
 
 // Safe between fork and exec.
 bool enter_landlock(int ruleset);

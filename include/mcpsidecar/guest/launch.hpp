@@ -13,7 +13,9 @@
 namespace mcpsidecar::guest {
 
 struct Launched {
+  // For a command with its own tree, this is its keeper, which reports on `report`.
   pid_t pid = 0;
+  Fd report;
   // The supervisor's end of each stream, by link::Channel.
   std::array<Fd, link::kChannels> pipes;
 };

@@ -16,6 +16,10 @@ class Streams {
   // Takes kData, kEnd, kCredit and kClose. A stream that has ended here is passed over.
   void handle(const link::Frame& frame);
 
+  // For a command that has exited, and whose pipes others may still hold. Its output ends after what is in
+  // them now, and the rest is read and dropped, so that nobody gets SIGPIPE.
+  void detach(std::uint32_t exec);
+
   void add_poll_entries(std::vector<pollfd>& entries) const;
   void transfer();
 
@@ -30,6 +34,8 @@ class Streams {
   struct Outward {
     Fd pipe;
     std::int64_t credit = link::kWindow;
+    // Once it is detached: what is still to be sent.
+    std::optional<std::int64_t> left;
   };
 
   // Each returns false once its stream is over.
@@ -40,6 +46,7 @@ class Streams {
   link::Outbox& link_;
   std::map<std::uint32_t, Inward> inward_;
   std::map<std::uint32_t, Outward> outward_;
+  std::vector<Fd> dropped_;
 };
 
 }  // namespace mcpsidecar::guest

@@ -49,6 +49,10 @@ struct ExecRequest {
   std::uint16_t ready_port = 0;
   // If set, the supervisor kills the command after this long, whatever the host does.
   Milliseconds time_limit{0};
+  // For a sandbox whose commands come and go. This one's time limit, or any signal from the host, kills its
+  // own processes and no others. What it leaves running when it exits lives on, and later commands may signal
+  // that.
+  bool own_tree = false;
 
   [[nodiscard]] std::string encode() const;
   static ExecRequest decode(std::string_view payload);
@@ -76,6 +80,7 @@ struct ExitReport {
     kTimedOut,
     kNotFound,
     kNotExecutable,
+    kNoProcess,
     kNotContained
   };
 
@@ -86,6 +91,8 @@ struct ExitReport {
   std::string detail;
   // Whether the host's signal reached it.
   bool was_signaled = false;
+  // For a command with its own tree: whether a writable folder was seen full while it ran.
+  bool disk_full = false;
 
   [[nodiscard]] std::string encode() const;
   static ExitReport decode(std::string_view payload);

@@ -5,6 +5,7 @@
 #include "mcpsidecar/base/http.hpp"
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/mcp/server.hpp"
+#include "mcpsidecar/mcp/wire.hpp"
 
 // The server's side of each transport.
 namespace mcpsidecar::mcp {
@@ -23,5 +24,8 @@ http::Server::Handler http_handler(Service& service, HttpEndpoint endpoint);
 
 // One message a line. Returns once `input` has ended and every request has its answer.
 void serve_stdio(Service& service, int input, int output);
+
+// The same lines, for a client that takes a server in this process for a program.
+std::shared_ptr<Program> as_program(Service& service);
 
 }  // namespace mcpsidecar::mcp

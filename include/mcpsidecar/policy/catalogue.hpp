@@ -36,6 +36,8 @@ struct Catalogue {
     Strings inputs;
     std::map<std::string, Rule> rules;
     Milliseconds timeout{120'000};
+    // Its tools are mcpsidecar's own, so no lock file pins them.
+    bool builtin = false;
   };
 
   // A tool that is defined here, and not by a server.

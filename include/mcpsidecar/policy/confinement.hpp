@@ -17,6 +17,8 @@ struct PathRule {
 };
 
 void to_json(Json& json, const PathRule& rule);
+// As a path: all that is at the top of the image, but for /dev, /proc and /sys.
+inline constexpr std::string_view kWholeImage = "/*";
 
 // A tmpfs.
 struct Folder {

@@ -18,6 +18,7 @@ inline constexpr const char* kSourceRoot = "/sandbox-source";
 inline constexpr const char* kSource = "/sandbox-source/src";
 inline constexpr const char* kOutput = "/sandbox-output";
 inline constexpr const char* kWork = "/sandbox-work";
+inline constexpr const char* kApp = "/app";
 inline constexpr const char* kHome = "/tmp/home";
 
 inline constexpr const char* kProxyHost = "egress-gateway";

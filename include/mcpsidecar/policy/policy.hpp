@@ -41,6 +41,9 @@ struct Policy {
   // The sandbox of each stdio MCP server.
   std::vector<Policy> servers;
 
+  // Whether the workload may start code sessions.
+  bool has_sessions = false;
+
   // Which containers there are, beside Squid's and the servers'.
   bool has_workload = true;
   bool has_sidecar = false;

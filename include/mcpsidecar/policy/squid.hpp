@@ -20,6 +20,8 @@ struct Addresses {
   [[nodiscard]] std::string nth(unsigned n) const { return Cidr::ipv4(subnet.first_ipv4() + n).address(); }
 };
 
+Strings squid_command();
+
 // `outer_subnets` are those of --egress-network: listed names may resolve into them. Each stdio server that
 // has an allow-list is alone with Squid on a network of its own, at the address that a workload would have.
 std::string squid_conf(const Egress& egress, const Addresses& addresses,

@@ -11,6 +11,7 @@ namespace mcpsidecar::run {
 // run dies, the lock goes, and a later sweep finds the file.
 class Lease {
  public:
+  // `run_directory` is empty for a server.
   Lease(const std::string& run_id, const fs::path& run_directory);
   // Call once the run has left nothing behind.
   void release();

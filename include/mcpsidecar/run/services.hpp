@@ -11,8 +11,11 @@
 #include "mcpsidecar/run/helper.hpp"
 #include "mcpsidecar/run/preparation.hpp"
 #include "mcpsidecar/run/sidecar.hpp"
+#include "mcpsidecar/session/tools.hpp"
 
 namespace mcpsidecar::run {
+
+using StdioServers = std::map<std::string, std::shared_ptr<StdioServer>>;
 
 // Where Squid's requests go.
 struct OuterSide {
@@ -37,6 +40,9 @@ class Services {
   // The caller starts it. From then on it is waited for, watched and ended with the others.
   Helper& add(const std::string& role, const std::string& title, const engine::Image& image,
               const policy::Confinement& confinement);
+
+  // For `code_execution`. Call before start().
+  void offer_sessions(const Options& options);
 
   // Makes the network, and sets `workload` to join it. Squid's container is created meanwhile.
   void create_network(const OuterSide& outer, engine::ContainerSpec& workload);
@@ -66,6 +72,7 @@ class Services {
 
  private:
   void start_squid();
+  void end_sessions();
 
   void stop_now(Helper& helper) const;
 
@@ -80,6 +87,9 @@ class Services {
   // By the stdio server that is on each.
   std::map<std::string, engine::Network> server_networks_;
   StdioServers servers_;
+  std::optional<session::Manager> sessions_;
+  std::optional<session::Tools> session_tools_;
+  Programs programs_;
   std::list<Helper> helpers_;
   Helper* squid_ = nullptr;
   std::optional<Sidecar> sidecar_;

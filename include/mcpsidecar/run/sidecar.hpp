@@ -10,13 +10,14 @@
 
 namespace mcpsidecar::run {
 
-using StdioServers = std::map<std::string, std::shared_ptr<StdioServer>>;
+// The stdio servers, by name.
+using Programs = std::map<std::string, std::shared_ptr<mcp::Program>>;
 
 // The host's end of the sidecar's control channel: its configuration, its journal events, and the lines that
 // pass between it and the stdio servers.
 class Sidecar {
  public:
-  Sidecar(Helper& helper, Watch& watch, const StdioServers& servers)
+  Sidecar(Helper& helper, Watch& watch, const Programs& servers)
       : helper_(helper), watch_(watch), servers_(servers) {}
 
   // `proxy` is Squid's URL. It waits for configure().
@@ -32,12 +33,12 @@ class Sidecar {
  private:
   void on_line(std::string_view line);
   void on_event(std::string_view text);
-  [[nodiscard]] StdioServer& server_named(std::string_view name) const;
+  [[nodiscard]] mcp::Program& server_named(std::string_view name) const;
   void send(std::string_view word, std::string_view rest) const;
 
   Helper& helper_;
   Watch& watch_;
-  const StdioServers& servers_;
+  const Programs& servers_;
   mutable std::mutex mutex_;
   std::optional<Error> refusal_;
 };

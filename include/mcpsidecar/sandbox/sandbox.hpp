@@ -46,6 +46,8 @@ class Sandbox {
   ExecId exec(const link::ExecRequest& request, OutputHook on_output);
   void signal(ExecId exec, int number);
   void drain(ExecId exec);
+  // Frees what is kept of a command that has exited, and whose output has ended.
+  void forget(ExecId exec);
   // Kills what still runs, and syncs the output. finished() follows the last byte of every stream.
   void finish();
 
@@ -104,6 +106,7 @@ class Sandbox {
   mutable std::mutex mutex_;
   link::Outbox outbox_;
   std::map<ExecId, Exec> execs_;
+  ExecId last_exec_ = 0;
   bool connected_ = false;
   bool hung_up_ = false;
   Deadline give_up_ = kNever;

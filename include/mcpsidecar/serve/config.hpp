@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/policy/sessions.hpp"
+#include "mcpsidecar/session/manager.hpp"
+
+namespace mcpsidecar::serve {
+
+struct Token {
+  std::string secret;
+  session::Owner owner;
+};
+
+struct Config {
+  std::string host = "127.0.0.1";
+  std::uint16_t port = 8080;
+  std::string tls_certificate;
+  std::string tls_key;
+  Milliseconds drain = std::chrono::seconds(30);
+  std::vector<Token> tokens;
+  // Absent where none is stated.
+  std::optional<std::vector<fs::path>> roots;
+  std::string audit_log;
+  std::string log_level = "info";
+  policy::SessionRules sessions;
+};
+
+// `variables` win over `file`, which may be empty.
+Config load_config(const fs::path& file, const Environment& variables);
+
+}  // namespace mcpsidecar::serve

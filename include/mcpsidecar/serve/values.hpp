@@ -1,0 +1,23 @@
+#pragma once
+
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/base/units.hpp"
+
+namespace mcpsidecar::serve {
+
+// Readers for one value of a configuration or a request. A number may come as text. Each throws an Error with
+// the cause alone.
+
+std::string as_string(const Json& value);
+bool as_boolean(const Json& value);
+double as_number(const Json& value, double least, double most);
+std::uint64_t as_count(const Json& value, std::uint64_t least, std::uint64_t most);
+// "512m", or a number of bytes.
+Bytes as_size(const Json& value, Bytes least);
+// A number of seconds, or "10m".
+Milliseconds as_duration(const Json& value);
+// A list, or text with commas.
+Strings as_list(const Json& value);
+
+}  // namespace mcpsidecar::serve

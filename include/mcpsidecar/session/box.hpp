@@ -1,0 +1,75 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "mcpsidecar/base/patience.hpp"
+#include "mcpsidecar/engine/container.hpp"
+#include "mcpsidecar/engine/network.hpp"
+#include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/sandbox/sandbox.hpp"
+#include "mcpsidecar/session/host.hpp"
+
+namespace mcpsidecar::session {
+
+// A session's sandbox, from its start to its removal. With a network, it is alone on one with a Squid of its
+// own. Safe to share between threads.
+class Box {
+ public:
+  // Returns once it has passed the check that comes before any command.
+  Box(const Host& host, policy::Policy policy, const engine::Images& images, const std::stop_token& stop);
+  Box(const Box&) = delete;
+  Box& operator=(const Box&) = delete;
+  ~Box() { remove(); }
+
+  // Each of its events is about this session.
+  void assign(std::string session_id);
+  [[nodiscard]] const std::string& container_name() const { return spec_.name; }
+  [[nodiscard]] const engine::Image& image() const { return spec_.image; }
+  [[nodiscard]] const link::CheckReport& check() const { return check_; }
+
+  [[nodiscard]] link::ExecRequest request(Strings argv, Environment environment) const;
+  [[nodiscard]] sandbox::Sandbox& sandbox() const { return *sandbox_; }
+  // Why it can't be used any more, if it can't.
+  [[nodiscard]] std::optional<std::string> lost() const;
+
+  // Tests `done` after each change of the sandbox, and each notify(). False if the patience ran out.
+  bool await(const Patience& patience, const std::function<bool()>& done);
+  void notify();
+
+  // It starts to go.
+  void hang_up() const;
+  // Waits until its Docker objects have gone.
+  void remove();
+
+ private:
+  void start(const engine::Images& images, const std::stop_token& stop);
+  engine::ContainerSpec container(const std::string& role, const engine::Image& image,
+                                  const engine::Images& images, const policy::Confinement& confinement);
+  std::unique_ptr<sandbox::Sandbox> attach(const Strings& client, const engine::ContainerSpec& spec);
+  sandbox::ExecId start_squid(const engine::Images& images);
+  void log_egress(std::string_view line);
+  link::CheckReport await_start(sandbox::Sandbox& sandbox, sandbox::ExecId exec, const Patience& patience);
+
+  const Host& host_;
+  const policy::Policy policy_;
+  const std::string role_;
+  const TemporaryDirectory profiles_;
+  engine::Scope scope_;
+  engine::ContainerSpec spec_;
+  link::CheckReport check_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::uint64_t changes_ = 0;
+  std::string session_id_;
+  std::once_flag removed_;
+
+  LineSplitter egress_{65536, [this](std::string_view line, bool /*whole*/) { log_egress(line); }};
+  sandbox::ExecId squid_exec_ = 0;
+  std::unique_ptr<sandbox::Sandbox> squid_;
+  std::unique_ptr<sandbox::Sandbox> sandbox_;
+};
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/cidr.hpp"
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/engine/build.hpp"
+
+namespace mcpsidecar::session {
+
+// What sessions need of the machine that they run on.
+struct Host {
+  // Labels their Docker objects, so that a sweep finds them.
+  std::string run_id;
+  engine::BuildOptions build;
+  // Squid's outer side, as for a run.
+  std::string egress_network;
+  Strings resolvers;
+  std::optional<Cidr> subnet_range;
+  // Stores an audit event, and throws if it can't.
+  std::function<void(std::string_view event, Json fields)> record;
+};
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "mcpsidecar/session/session.hpp"
+
+namespace mcpsidecar::session {
+
+// The host's files that a client may name: those under the roots, reached without following a link.
+class HostFiles {
+ public:
+  explicit HostFiles(std::vector<fs::path> roots) : roots_(std::move(roots)) {}
+
+  // Each returns the path that it wrote. A relative path on the host is under the first root.
+  std::string copy_file_in(Session& session, const std::string& source, std::string destination) const;
+  std::string copy_folder_in(Session& session, const std::string& source, std::string destination) const;
+  std::string copy_file_out(Session& session, const std::string& source, std::string destination,
+                            const std::stop_token& stop) const;
+
+ private:
+  struct Place {
+    Fd root;
+    fs::path relative;
+    fs::path whole;
+  };
+
+  [[nodiscard]] Place locate(const std::string& path) const;
+
+  std::vector<fs::path> roots_;
+};
+
+}  // namespace mcpsidecar::session

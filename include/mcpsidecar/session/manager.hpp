@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "mcpsidecar/base/tasks.hpp"
+#include "mcpsidecar/session/pool.hpp"
+#include "mcpsidecar/session/session.hpp"
+
+namespace mcpsidecar::session {
+
+// Whoever holds one token.
+struct Owner {
+  std::string name;
+  // Empty for all that the server has.
+  Strings images;
+  size_t max_sessions = SIZE_MAX;
+};
+
+struct SessionRequest {
+  // Empty for the owner's first.
+  std::string image;
+  policy::SessionLimits limits;
+  Labels labels;
+};
+
+// The sessions of a server, or of a run. An owner never learns of another's. Each method throws a
+// RequestError for what the client should hear. Safe to share between threads.
+class Manager {
+ public:
+  Manager(policy::SessionRules its_rules, Host host);
+  ~Manager() { close(); }
+
+  const policy::SessionRules rules;
+
+  [[nodiscard]] const Strings& images_of(const Owner& owner) const {
+    return owner.images.empty() ? rules.images : owner.images;
+  }
+
+  std::shared_ptr<Session> create(const Owner& owner, SessionRequest request, const std::stop_token& stop);
+  [[nodiscard]] std::shared_ptr<Session> find(const Owner& owner, const std::string& id) const;
+  // Those that have all of `labels`.
+  [[nodiscard]] std::vector<std::shared_ptr<Session>> list(const Owner& owner, const Labels& labels) const;
+  // A new sandbox under the same id.
+  void reset(Session& session, const std::stop_token& stop);
+  // Returns once their sandboxes have gone, unless told not to wait.
+  void end(const std::vector<std::shared_ptr<Session>>& sessions, const std::string& reason,
+           bool wait = true);
+
+  [[nodiscard]] size_t count() const;
+  [[nodiscard]] size_t busy() const;
+  [[nodiscard]] size_t pooled() const { return pool_.ready(); }
+
+  // Ends every session, and refuses new ones.
+  void close();
+
+ private:
+  struct Ended {
+    std::string id;
+    std::string owner;
+    std::string reason;
+  };
+
+  void check(const Owner& owner, const SessionRequest& request) const;
+  // Counts against the quotas for as long as the result is held.
+  std::shared_ptr<void> take_place(const Owner& owner);
+  std::shared_ptr<Box> obtain(const Session::Terms& terms, const std::stop_token& stop, Json& fields);
+  [[nodiscard]] std::vector<std::shared_ptr<Session>> all() const;
+  void end_overdue(const std::stop_token& stop);
+
+  const Host host_;
+  mutable std::mutex mutex_;
+  std::condition_variable freed_;
+  bool closed_ = false;
+  std::map<std::string, size_t> places_;
+  size_t all_places_ = 0;
+  std::map<std::string, std::pair<std::shared_ptr<Session>, std::shared_ptr<void>>> sessions_;
+  std::deque<Ended> ended_;
+  std::stop_source closing_;
+  Pool pool_;
+  Tasks removals_{8};
+  std::jthread reaper_;
+};
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "mcpsidecar/policy/sessions.hpp"
+#include "mcpsidecar/session/box.hpp"
+
+namespace mcpsidecar::session {
+
+// Makes sandboxes, and keeps some ready. Each is handed out once, and never comes back. Safe to share between
+// threads.
+class Pool {
+ public:
+  Pool(const policy::SessionRules& rules, const Host& host);
+  ~Pool() { close(); }
+
+  // Builds or pulls the image if need be. `was_ready` says whether it had been waiting.
+  std::shared_ptr<Box> take(const std::string& image, const policy::SessionLimits& limits,
+                            const std::stop_token& stop, bool& was_ready);
+  [[nodiscard]] size_t ready() const;
+  // Removes those that wait, and makes no more ahead.
+  void close();
+
+ private:
+  std::shared_ptr<Box> make(const std::string& image, const policy::SessionLimits& limits,
+                            const std::stop_token& stop);
+  void keep_full(const std::stop_token& stop);
+
+  const policy::SessionRules& rules_;
+  const Host& host_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  size_t starting_ = 0;
+  // By image, and whether with Squid's.
+  std::map<std::pair<std::string, bool>, engine::Images> images_;
+  std::map<std::string, std::deque<std::shared_ptr<Box>>> ready_;
+  std::jthread filler_;
+};
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "mcpsidecar/policy/sessions.hpp"
+#include "mcpsidecar/session/execution.hpp"
+#include "mcpsidecar/session/output.hpp"
+
+namespace mcpsidecar::session {
+
+using Labels = std::map<std::string, std::string>;
+
+struct Command {
+  Strings argv;
+  Environment environment;
+  // Relative to /app.
+  std::string directory;
+  // At most the session's.
+  std::optional<Milliseconds> timeout;
+};
+
+// One client's sandbox and its record. Each method throws a RequestError for what the client can put right.
+// Safe to share between threads.
+class Session {
+ public:
+  struct Terms {
+    std::string id;
+    std::string owner;
+    std::string image;
+    policy::SessionLimits limits;
+    Labels labels;
+  };
+  using Sink = std::function<void(std::string_view)>;
+  // Gives an upload's bytes to the sink.
+  using Source = std::function<void(const Sink&)>;
+
+  // A command that has been recorded and started. It must not outlive its session.
+  class Running {
+   public:
+    Running(Session& session, const Command& command);
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+    ~Running();
+
+    [[nodiscard]] Execution& input() { return *execution_; }
+    Ending finish(const Execution::Sink& sink, const std::stop_token& stop);
+
+   private:
+    Session& session_;
+    std::shared_ptr<Box> box_;
+    std::string id_;
+    std::optional<Execution> execution_;
+    bool recorded_ = false;
+  };
+
+  Session(const Host& host, Terms its_terms, std::shared_ptr<Box> box)
+      : terms(std::move(its_terms)), host_(host), box_(std::move(box)) {}
+
+  const Terms terms;
+  Transcript transcript;
+  std::mutex resetting;
+
+  // One of link::files' operations. `path` is absolute, or relative to /app. Returns the absolute path.
+  std::string upload(std::string_view operation, std::string_view path, std::uint64_t number,
+                     const Source& source);
+  std::string download(std::string_view operation, std::string_view path, std::uint64_t number,
+                       const Sink& sink, const std::stop_token& stop = {});
+  // The small answer of a download.
+  std::string fetch(std::string_view operation, std::string_view path, std::uint64_t number, Bytes limit);
+
+  [[nodiscard]] Json describe() const;
+  [[nodiscard]] size_t busy() const;
+  // Why its time is up, if it is: "idle" or "lifetime".
+  [[nodiscard]] std::optional<std::string> overdue() const;
+  // Gives it another sandbox, or with null, ends it. Returns the one that it had.
+  std::shared_ptr<Box> replace(std::shared_ptr<Box> box);
+  // Adds the session's id and owner.
+  void record(std::string_view event, Json fields) const;
+
+ private:
+  // Counts as busy for as long as the result is held.
+  std::shared_ptr<Box> use();
+  std::string transfer(std::string_view operation, std::string_view path, std::uint64_t number,
+                       const Source& source, const Sink& sink, const std::stop_token& stop);
+
+  const Host& host_;
+  const std::string created_utc_ = utc_timestamp();
+  const Deadline created_ = Clock::now();
+  mutable std::mutex mutex_;
+  std::shared_ptr<Box> box_;
+  size_t busy_ = 0;
+  Deadline last_used_ = Clock::now();
+};
+
+// Absolute and clean.
+std::string path_in_session(std::string_view path);
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "mcpsidecar/mcp/server.hpp"
+#include "mcpsidecar/policy/schema.hpp"
+#include "mcpsidecar/session/host_files.hpp"
+#include "mcpsidecar/session/manager.hpp"
+
+namespace mcpsidecar::session {
+
+// One owner's sessions, as MCP tools and a resource for each one's logs.
+class Tools final : public mcp::Service {
+ public:
+  Tools(Manager& manager, Owner owner, std::vector<fs::path> roots);
+
+  [[nodiscard]] std::string name() const override { return "mcpsidecar"; }
+  [[nodiscard]] Json capabilities() const override {
+    return {{"tools", Json::object()}, {"resources", Json::object()}};
+  }
+  Json list(const mcp::List& list) override;
+  Json perform(const std::string& method, const Json& params,
+               const std::shared_ptr<mcp::Caller>& caller) override;
+
+ private:
+  Json call(const std::string& tool, const Json& arguments, const std::stop_token& stop);
+  Json read_logs(const std::string& uri);
+
+  Manager& manager_;
+  const Owner owner_;
+  const HostFiles host_files_;
+  Json definitions_;
+  std::map<std::string, policy::Schema> schemas_;
+};
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,160 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "library.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::http {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The library's own stop() can't interrupt a connect or a handshake, so this keeps a copy of its socket.
+class ClientConnection {
+ public:
+  ClientConnection(const Url& origin, const ClientOptions& options) : client(origin.origin()) {
+    client.set_keep_alive(true);
+    client.set_tcp_nodelay(true);
+    client.set_path_encode(false);
+    client.set_socket_options([this](int socket) { keep(Fd(::fcntl(socket, F_DUPFD_CLOEXEC, 0))); });
+    if (origin.tls) client.load_ca_cert_store(options.ca_bundle_pem.data(), options.ca_bundle_pem.size());
+    if (options.proxy) client.set_proxy(options.proxy->host, options.proxy->port);
+    if (options.proxy && !options.proxy->user_info.empty()) {
+      const auto [user, password] = split_once(options.proxy->user_info, ':');
+      client.set_proxy_basic_auth(percent_decoded(user), percent_decoded(password));
+    }
+  }
+
+  void limit(Milliseconds idle, Deadline deadline) {
+    const Milliseconds left =
+        deadline == kNever ? idle : std::max(std::chrono::ceil<Milliseconds>(deadline - Clock::now()), 1ms);
+    client.set_connection_timeout(std::min<Milliseconds>({idle, left, 15s}));
+    client.set_read_timeout(std::min(idle, left));
+    client.set_write_timeout(std::min(idle, left));
+    client.set_max_timeout(deadline == kNever ? 0ms : left);
+  }
+
+  void keep(Fd socket) {
+    const std::scoped_lock lock(mutex_);
+    socket_ = std::move(socket);
+  }
+
+  void cut() {
+    const std::scoped_lock lock(mutex_);
+    if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  httplib::Client client;
+
+ private:
+  std::mutex mutex_;
+  Fd socket_;
+};
+
+httplib::Request outgoing(const Request& request, const Patience& patience) {
+  httplib::Request out;
+  out.method = request.method;
+  out.path = request.target;
+  out.start_time_ = patience.deadline == kNever ? out.start_time_ : Clock::now();
+  for (const auto& [name, value] : request.headers) out.set_header(name, value);
+  if (request.body.empty()) return out;
+  // The library sends a request again if the peer closes just after it. A body that is given once stops that.
+  out.content_length_ = request.body.size();
+  out.content_provider_ = [&, given = std::make_shared<bool>()](size_t /*offset*/, size_t /*length*/,
+                                                                httplib::DataSink& sink) {
+    return !patience.is_over() && !std::exchange(*given, true) &&
+           sink.write(request.body.data(), request.body.size());
+  };
+  return out;
+}
+
+}  // namespace
+
+struct Client::State {
+  Url origin;
+  ClientOptions options;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<ClientConnection>> idle;
+
+  std::unique_ptr<ClientConnection> take() {
+    if (const std::scoped_lock lock(mutex); !idle.empty()) {
+      auto connection = std::move(idle.back());
+      idle.pop_back();
+      return connection;
+    }
+    return std::make_unique<ClientConnection>(origin, options);
+  }
+
+  // Worth keeping even with its socket closed: it holds the parsed certificates.
+  void put_back(std::unique_ptr<ClientConnection> connection) {
+    constexpr size_t kMaxIdle = 16;
+    if (connection->client.is_socket_open() == 0) connection->keep({});
+    const std::scoped_lock lock(mutex);
+    if (idle.size() < kMaxIdle) idle.push_back(std::move(connection));
+  }
+};
+
+Client::Client(Url origin, ClientOptions options) : state_(std::make_unique<State>()) {
+  state_->origin = std::move(origin);
+  state_->options = std::move(options);
+}
+
+Client::~Client() = default;
+
+Response Client::send(const Request& request, const Patience& patience, const BodyReader& reader) {
+  Response head{.status = 0};
+  bool reader_stopped = false;
+  Deadline heard = Clock::now();
+  const auto pass = [&](std::string_view bytes) {
+    if (patience.is_over()) return false;
+    reader_stopped = !reader(head, bytes);
+    heard = Clock::now();
+    return !reader_stopped;
+  };
+  httplib::Request out = outgoing(request, patience);
+  out.response_handler = [&](const httplib::Response& in) {
+    const auto headers = checked(in.headers);
+    if (headers) head = {in.status, *headers};
+    return headers && pass({});
+  };
+  out.content_receiver = [&](const char* bytes, size_t size, size_t /*offset*/, size_t /*total*/) {
+    return pass({bytes, size});
+  };
+
+  auto connection = state_->take();
+  const Milliseconds idle = state_->options.idle_timeout;
+  connection->limit(idle, patience.deadline);
+  httplib::Response in;
+  auto failure = httplib::Error::Success;
+  bool whole = false;
+  if (const std::stop_callback cut(patience.stop, [&] { connection->cut(); }); !patience.is_over())
+    whole = connection->client.send(out, in, failure) && failure == httplib::Error::Success;
+  // The library shows no handler the head of a response that can have no body.
+  if (whole && head.status == 0) out.response_handler(in);
+  if (reader_stopped || (whole && head.status != 0 && !patience.stop.stop_requested())) {
+    state_->put_back(std::move(connection));
+    return head;
+  }
+
+  const std::string origin = state_->origin.origin();
+  if (patience.stop.stop_requested() || Clock::now() + 10ms >= patience.deadline)
+    patience.give_up("reach", origin);
+  using Failure = httplib::Error;
+  const std::string cause = httplib::to_string(failure);
+  if (failure == Failure::ProxyConnection && in.status > 0)
+    throw Unsent("reach", origin, fmt::format("the proxy answered {}", in.status));
+  for (const Failure early :
+       {Failure::Connection, Failure::ConnectionTimeout, Failure::ProxyConnection, Failure::SSLConnection,
+        Failure::SSLServerVerification, Failure::SSLServerHostnameVerification}) {
+    if (failure == early) throw Unsent("reach", origin, cause);
+  }
+  if (Clock::now() + 10ms >= heard + idle)
+    throw Error("reach", origin, "it sent nothing for " + format_duration(idle));
+  throw Error("reach", origin,
+              in.status > 0 && head.status == 0 ? "a response header has a control character" : cause);
+}
+
+}  // namespace mcpsidecar::http

@@ -1,0 +1,65 @@
+#include <unistd.h>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/run/lease.hpp"
+#include "mcpsidecar/serve/documents.hpp"
+#include "mcpsidecar/serve/server.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+serve::Config config_for(const ServeArguments& arguments) {
+  Environment variables = host_environment();
+  // Over stdio the working directory is some project's, whose .env must not widen the sandbox.
+  const bool usual =
+      arguments.env_file.empty() && arguments.transport != "stdio" && fs::is_regular_file(".env");
+  if (const std::string file = usual ? ".env" : arguments.env_file; !file.empty()) {
+    log::status("reading {}", file);
+    variables.merge(serve::parse_dotenv(read_file(file, kMiB), file));
+  }
+  serve::Config config = serve::load_config(arguments.config, variables);
+  if (!arguments.host.empty()) config.host = arguments.host;
+  config.port = arguments.port.value_or(config.port);
+  if (!arguments.audit_log.empty()) config.audit_log = fs::absolute(arguments.audit_log);
+  if (!arguments.roots.empty()) config.roots.emplace();
+  for (const std::string& root : arguments.roots) config.roots->push_back(fs::canonical(root));
+  return config;
+}
+
+}  // namespace
+
+int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
+  const serve::Config config = config_for(arguments);
+  if (config.log_level != "info")
+    log::set_level(config.log_level == "debug"   ? log::Level::kDebug
+                   : config.log_level == "error" ? log::Level::kError
+                                                 : log::Level::kWarning);
+  const run::Options options = options_for(host);
+  interrupt::install();
+  try {
+    run::sweep_dead_runs();
+  } catch (const Error& error) {
+    log::warning("what earlier servers left couldn't be removed: {}", error.what());
+  }
+
+  const std::string run_id = random_hex(6);
+  run::Lease lease(run_id, {});
+  const session::Host place{run_id,
+                            {options.ca_bundle_pem, options.build_network},
+                            options.egress_network,
+                            options.resolvers,
+                            options.subnet_range};
+  arguments.transport == "stdio" ? serve::serve_stdio(config, place) : serve::serve_http(config, place);
+  try {
+    engine::remove_run(run_id);
+    lease.release();
+  } catch (const Error& error) {
+    log::warning("the next start removes what is left: {}", error.what());
+  }
+  return 0;
+}
+
+}  // namespace mcpsidecar::cli

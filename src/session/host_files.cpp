@@ -1,0 +1,104 @@
+#include "mcpsidecar/session/host_files.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/request_error.hpp"
+#include "mcpsidecar/base/tar.hpp"
+#include "mcpsidecar/link/files.hpp"
+
+namespace mcpsidecar::session {
+namespace {
+
+// A destination that ends in a slash, or is empty, is a folder.
+std::string with_name(std::string destination, const fs::path& source) {
+  return destination.empty() || destination.ends_with('/') ? destination + source.filename().string()
+                                                           : std::move(destination);
+}
+
+}  // namespace
+
+HostFiles::Place HostFiles::locate(const std::string& path) const {
+  if (roots_.empty())
+    throw RequestError(403, "outside_roots",
+                       "this server has no roots, so it reads and writes none of its host's files");
+  const fs::path whole =
+      ((path.starts_with('/') ? "/" : roots_.front()) / clean_path(path) / "").parent_path();
+  Strings names;
+  for (const fs::path& root : roots_) {
+    names.push_back(root);
+    if (std::ranges::mismatch(root, whole).in1 == root.end())
+      return {open_file(root, O_PATH | O_DIRECTORY), clean_path(whole.lexically_relative(root).string()),
+              whole};
+  }
+  throw RequestError(
+      403, "outside_roots",
+      fmt::format("{} is not under the server's roots: {}", to_text(whole.string()), fmt::join(names, ", ")));
+}
+
+std::string HostFiles::copy_file_in(Session& session, const std::string& source,
+                                    std::string destination) const {
+  const Place place = locate(source);
+  const Fd file = open_plainly(place.root.get(), place.relative, O_RDONLY | O_NONBLOCK);
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
+    throw RequestError(400, "special_file", to_text(source) + " is not a regular file");
+  return session.upload(link::files::kPut, with_name(std::move(destination), place.whole),
+                        (status.st_mode & S_IXUSR) != 0 ? 0755 : 0644, [&](const Session::Sink& sink) {
+                          for (std::string bytes; !(bytes = read_some(file.get()).value_or("")).empty();)
+                            sink(bytes);
+                        });
+}
+
+std::string HostFiles::copy_folder_in(Session& session, const std::string& source,
+                                      std::string destination) const {
+  const Place place = locate(source);
+  const Fd folder = open_plainly(place.root.get(), place.relative, O_RDONLY | O_DIRECTORY);
+  if (destination.empty()) destination = place.whole.filename();
+  return session.upload(
+      link::files::kPutTar, destination, session.terms.limits.disk,
+      [&](const Session::Sink& sink) { write_tar(folder.get(), OutwardLinks::kLeaveOut, sink); });
+}
+
+std::string HostFiles::copy_file_out(Session& session, const std::string& source, std::string destination,
+                                     const std::stop_token& stop) const {
+  const Place place = locate(with_name(std::move(destination), path_in_session(source)));
+  // Git runs what is in there.
+  if (std::ranges::any_of(place.relative,
+                          [](const fs::path& step) { return lower(step.string()) == ".git"; }))
+    throw RequestError(403, "outside_roots", "nothing is written into a .git folder");
+  const Fd folder = make_folder_beneath(place.root.get(), place.relative.parent_path());
+  const std::string name = place.relative.filename();
+  if (struct stat status{};
+      name.empty() ||
+      (::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode)))
+    throw RequestError(409, "path_conflict",
+                       to_text(place.whole.string()) + " is there already, and is not a regular file");
+
+  const std::string draft = ".download-" + random_hex(8);
+  const Fd file = open_plainly(folder.get(), draft, O_WRONLY | O_CREAT | O_EXCL);
+  const std::shared_ptr<void> tidy(nullptr,
+                                   [&](void* /*none*/) { ::unlinkat(folder.get(), draft.c_str(), 0); });
+  Bytes size = 0;
+  session.download(
+      link::files::kGet, source, 0,
+      [&](std::string_view bytes) {
+        size += bytes.size();
+        // A sparse file can be far larger than the disk that holds it.
+        if (size > session.terms.limits.disk)
+          throw RequestError(413, "too_large", "the file is larger than the session's disk");
+        write_all(file.get(), bytes, place.whole.string());
+      },
+      stop);
+  if (::renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0)
+    throw_file_error(place.whole.string());
+  return place.whole;
+}
+
+}  // namespace mcpsidecar::session

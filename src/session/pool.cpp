@@ -1,0 +1,104 @@
+#include "mcpsidecar/session/pool.hpp"
+
+#include <algorithm>
+
+#include "mcpsidecar/base/log.hpp"
+
+namespace mcpsidecar::session {
+
+using namespace std::chrono_literals;
+
+Pool::Pool(const policy::SessionRules& rules, const Host& host) : rules_(rules), host_(host) {
+  if (rules.pool_size > 0) filler_ = std::jthread([this](const std::stop_token& stop) { keep_full(stop); });
+}
+
+std::shared_ptr<Box> Pool::make(const std::string& image, const policy::SessionLimits& limits,
+                                const std::stop_token& stop) {
+  // More at once only makes each of them slower.
+  constexpr size_t kMaxStarting = 8;
+  policy::Policy policy = policy::session_policy(rules_, image, limits);
+  const std::pair key(image, limits.network);
+  std::unique_lock lock(mutex_);
+  const bool known = images_.contains(key);
+  engine::Images images = known ? images_[key] : engine::Images();
+  lock.unlock();
+  if (!known) images = engine::prepare_images(policy, host_.build);
+
+  lock.lock();
+  images_[key] = images;
+  if (!changed_.wait(lock, stop, [this] { return starting_ < kMaxStarting; })) throw Cancelled();
+  ++starting_;
+  lock.unlock();
+  std::shared_ptr<Box> box;
+  const std::shared_ptr<void> done(nullptr, [&](void* /*none*/) {
+    const std::scoped_lock relock(mutex_);
+    --starting_;
+    // The image may have been removed from the engine.
+    if (std::uncaught_exceptions() > 0) images_.erase(key);
+    changed_.notify_all();
+  });
+  return std::make_shared<Box>(host_, std::move(policy), images, stop);
+}
+
+std::shared_ptr<Box> Pool::take(const std::string& image, const policy::SessionLimits& limits,
+                                const std::stop_token& stop, bool& was_ready) {
+  std::unique_lock lock(mutex_);
+  auto& waiting = ready_[image];
+  const auto found = std::ranges::find_if(waiting, [](const auto& box) { return !box->lost(); });
+  was_ready = found != waiting.end() && limits.same_sandbox(rules_.limits);
+  if (!was_ready) {
+    lock.unlock();
+    return make(image, limits, stop);
+  }
+  std::shared_ptr<Box> box = std::move(*found);
+  waiting.erase(found);
+  return box;
+}
+
+// It looks at intervals, and isn't woken by take(): starting a container would slow the first command of the
+// session that took one.
+void Pool::keep_full(const std::stop_token& stop) {
+  std::map<std::string, Deadline> failed;
+  while (Patience{.stop = stop}.sleep(100ms)) {
+    for (const std::string& image : rules_.pool_images) {
+      std::unique_lock lock(mutex_);
+      auto& waiting = ready_[image];
+      std::shared_ptr<Box> lost;
+      if (!waiting.empty() && waiting.front()->lost()) {
+        lost = std::move(waiting.front());
+        waiting.pop_front();
+      }
+      const bool full = waiting.size() >= rules_.pool_size;
+      lock.unlock();
+      if (full || (failed.contains(image) && Clock::now() - failed[image] < 15s)) continue;
+      try {
+        auto box = make(image, rules_.limits, stop);
+        failed.erase(image);
+        lock.lock();
+        ready_[image].push_back(std::move(box));
+        lock.unlock();
+      } catch (const std::exception& error) {
+        if (!failed.contains(image) && !stop.stop_requested())
+          log::warning("no sandbox of {} is kept ready: {}\n{}", image, error.what(), hint_of(error));
+        failed[image] = Clock::now();
+      }
+    }
+  }
+}
+
+size_t Pool::ready() const {
+  const std::scoped_lock lock(mutex_);
+  size_t count = 0;
+  for (const auto& [image, waiting] : ready_) count += waiting.size();
+  return count;
+}
+
+void Pool::close() {
+  filler_ = {};
+  std::unique_lock lock(mutex_);
+  const auto removed_together = std::exchange(ready_, {});
+  lock.unlock();
+  for (const auto& [image, waiting] : removed_together) std::ranges::for_each(waiting, &Box::hang_up);
+}
+
+}  // namespace mcpsidecar::session

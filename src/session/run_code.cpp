@@ -1,0 +1,152 @@
+#include "mcpsidecar/session/run_code.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/request_error.hpp"
+#include "mcpsidecar/link/files.hpp"
+#include "mcpsidecar/mcp/protocol.hpp"
+
+namespace mcpsidecar::session {
+namespace {
+
+constexpr size_t kMaxImages = 8;
+constexpr Bytes kMaxImageSize = 4 * kMiB;
+constexpr Bytes kMaxImagesSize = 8 * kMiB;
+
+struct Language {
+  const char* image;
+  const char* suffix;
+  // The file's path follows these words.
+  Strings argv;
+};
+
+const std::map<std::string, Language> kLanguages{
+    {"python", {"python", ".py", {"python3"}}},
+    {"javascript", {"node", ".js", {"node"}}},
+    {"shell", {"python", ".sh", {"sh"}}},
+    {"cpp", {"cpp", ".cpp", {"sh", "-c", R"(g++ -std=c++20 -O1 -o "$0.out" "$0" && exec "$0.out")"}}},
+    {"rust",
+     {"rust",
+      ".rs",
+      {"sh", "-c", R"(rustc --edition 2021 --crate-name main -o "$0.out" "$0" && exec "$0.out")"}}},
+};
+
+const std::map<std::string, std::string> kImageTypes{{".png", "image/png"},
+                                                     {".jpg", "image/jpeg"},
+                                                     {".jpeg", "image/jpeg"},
+                                                     {".gif", "image/gif"},
+                                                     {".webp", "image/webp"}};
+
+std::string extension_of(const Json& entry) {
+  return lower(fs::path(text_member(entry, "path")).extension().string());
+}
+
+std::set<Json> images_in(Session& session) {
+  constexpr int kDepth = 3;
+  const Json listing = parse_json(session.fetch(link::files::kList, "", kDepth, 16 * kMiB)).value_or(Json());
+  std::set<Json> images;
+  for (const Json& entry : member(listing, "entries")) {
+    if (member(entry, "type") == "file" && kImageTypes.contains(extension_of(entry))) images.insert(entry);
+  }
+  return images;
+}
+
+void attach_images(Session& session, const std::set<Json>& before, Json& result) {
+  Json& paths = result["structuredContent"]["images"];
+  Bytes total = 0;
+  for (const Json& entry : images_in(session)) {
+    if (before.contains(entry)) continue;
+    const std::string path = text_member(entry, "path");
+    const Json& size = member(entry, "size");
+    if (paths.size() == kMaxImages || !size.is_number_unsigned() ||
+        size > std::min(kMaxImageSize, kMaxImagesSize - total)) {
+      result["structuredContent"]["images_left_out"].push_back(path);
+      continue;
+    }
+    const std::string bytes = session.fetch(link::files::kGet, path, 0, size);
+    total += bytes.size();
+    paths.push_back(path);
+    result["content"].push_back({{"type", "image"},
+                                 {"mimeType", kImageTypes.at(extension_of(entry))},
+                                 {"data", base64_encode(bytes)}});
+  }
+}
+
+Json run_in(Session& session, const Language& language, const Json& arguments, bool is_new,
+            const std::stop_token& stop) {
+  const std::set<Json> before = is_new ? std::set<Json>() : images_in(session);
+  Command command{language.argv};
+  // In /app, so that it can import the session's other files.
+  command.argv.push_back(
+      session.upload(link::files::kPut, fmt::format("run_code_{}{}", random_hex(3), language.suffix), 0644,
+                     [&](const Session::Sink& sink) { sink(text_member(arguments, "code")); }));
+  if (arguments.contains("timeout"))
+    command.timeout =
+        Milliseconds(std::llround(std::clamp(arguments["timeout"].get<double>() * 1000, 1.0, 1e12)));
+  Json outcome = run_whole(session, command, "", kMaxToolOutput, stop);
+  Json result = mcp::text_result(as_text(outcome), outcome["exit_code"] != 0);
+  outcome["images"] = Json::array();
+  result["structuredContent"] = std::move(outcome);
+  try {
+    attach_images(session, before, result);
+  } catch (const RequestError& error) {
+    result["content"].push_back(
+        {{"type", "text"}, {"text", fmt::format("Its images couldn't be read: {}", error.what())}});
+  }
+  if (const Json& left_out = member(result["structuredContent"], "images_left_out"); !left_out.empty())
+    result["content"].push_back(
+        {{"type", "text"},
+         {"text", fmt::format("{} didn't fit in this result.", count_of(left_out.size(), "more image"))}});
+  return result;
+}
+
+}  // namespace
+
+Json run_whole(Session& session, const Command& command, std::string_view input, Bytes max_output,
+               const std::stop_token& stop) {
+  Session::Running running(session, command);
+  if (!input.empty()) running.input().write(input);
+  running.input().close();
+  Capture capture(max_output);
+  Json result =
+      running
+          .finish([&](link::Channel channel, std::string_view bytes) { capture.add(channel, bytes); }, stop)
+          .describe();
+  capture.describe(result);
+  return result;
+}
+
+std::string as_text(const Json& result) {
+  std::string text;
+  for (const char* stream : {"stdout", "stderr"}) {
+    text += text_member(result, stream);
+    if (!text.empty() && !text.ends_with('\n')) text += '\n';
+  }
+  if (result["truncated"] == true)
+    text += fmt::format("[Truncated: it wrote {} bytes to stdout and {} to stderr]\n",
+                        to_text(result["stdout_bytes"]), to_text(result["stderr_bytes"]));
+  if (result["exit_code"] != 0)
+    text += fmt::format("Command exited with code {}\n", to_text(result["exit_code"]));
+  if (result.contains("detail"))
+    text += fmt::format("{}: {}\n", text_member(result, "outcome"), text_member(result, "detail"));
+  return text;
+}
+
+Json run_code(Manager& manager, const Owner& owner, const Json& arguments, const std::stop_token& stop) {
+  const Language& language = kLanguages.at(arguments.value("language", "python"));
+  if (arguments.contains("container_id"))
+    return run_in(*manager.find(owner, arguments["container_id"]), language, arguments, false, stop);
+  const bool has_template = std::ranges::count(manager.images_of(owner), language.image) != 0;
+  const auto session = manager.create(
+      owner, {arguments.value("image", has_template ? language.image : ""), manager.rules.limits}, stop);
+  const std::shared_ptr<void> ending(nullptr,
+                                     [&](void* /*none*/) { manager.end({session}, "deleted", false); });
+  return run_in(*session, language, arguments, true, stop);
+}
+
+}  // namespace mcpsidecar::session

@@ -1,0 +1,106 @@
+"""`mcpsidecar serve` on loopback, and a small client of it."""
+
+import http.client
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import docker, json_lines
+
+TOKEN = "token-of-the-tests"
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self):
+        assert self.status < 300, self.body
+        return json.loads(self.body)
+
+    @property
+    def error(self):
+        return self.status, json.loads(self.body)["error"]["code"]
+
+
+@dataclass
+class Server:
+    process: object
+    port: int
+    audit_log: Path
+    token: str = TOKEN
+
+    @classmethod
+    def start(cls, project, *flags, **settings):
+        audit_log = project.path / f"audit-{len(project.started)}.jsonl"
+        environment = {"MCP_AUTH_TOKEN": TOKEN, "POOL_SIZE": "0"} | settings
+        process = project.start("serve", "--port", 0, "--audit-log", audit_log, *flags, env=environment)
+        lines = ""
+        while not (port := re.search(r"serving at https?://.*:(\d+)", lines)):
+            line = process.stderr.readline()
+            assert line, lines
+            lines += line
+        return cls(process, int(port[1]), audit_log)
+
+    @property
+    def headers(self):
+        return {"Authorization": f"Bearer {self.token}"}
+
+    def open(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
+        connection.request(
+            method, path, json.dumps(body) if isinstance(body, dict) else body, self.headers | (headers or {})
+        )
+        return connection.getresponse()
+
+    def request(self, *arguments, **options):
+        with self.open(*arguments, **options) as response:
+            return Reply(response.status, response.headers, response.read())
+
+    def session(self, **terms):
+        return Session(self, self.request("POST", "/sessions", terms).json())
+
+    def audit(self, event=None):
+        return [entry for entry in json_lines(self.audit_log) if event in (None, entry["event"])]
+
+    def metric(self, name):
+        found = re.search(rf"^mcpsidecar_{re.escape(name)} (\S+)$", self.request("GET", "/metrics").body.decode(), re.M)
+        return float(found[1]) if found else 0
+
+    def leftovers(self):
+        """Its containers and networks. It must have started a session."""
+        label = "label=mcpsidecar.run=" + self.audit("session_start")[0]["container_name"].split("-")[1]
+        return docker("ps", "-aq", "--filter", label).split() + docker("network", "ls", "-q", "--filter", label).split()
+
+    def stop(self):
+        self.process.terminate()
+        err = self.process.communicate(timeout=180)[1]
+        assert self.process.returncode == 0, err
+        assert not self.audit("session_start") or self.leftovers() == []
+
+
+@dataclass
+class Session:
+    server: Server
+    described: dict
+
+    @property
+    def path(self):
+        return "/sessions/" + self.described["id"]
+
+    def request(self, method, path="", *arguments, **options):
+        return self.server.request(method, self.path + path, *arguments, **options)
+
+    def run(self, command, **more):
+        return self.request("POST", "/exec", {"command": command, **more}).json()
+
+    def output(self, command, **more):
+        result = self.run(command, **more)
+        assert (result["outcome"], result["exit_code"]) == ("exited", 0), result
+        return result["stdout"]
+
+    def python(self, code):
+        return json.loads(self.output(["python", "-c", code]))

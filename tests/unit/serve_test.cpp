@@ -1,0 +1,85 @@
+#include "mcpsidecar/serve/config.hpp"
+#include "mcpsidecar/serve/documents.hpp"
+#include "mcpsidecar/session/output.hpp"
+#include "support.hpp"
+
+namespace mcpsidecar::serve {
+namespace {
+
+Config config_of(const std::string& text, const Environment& variables = {}) {
+  const TemporaryDirectory folder;
+  write_file(folder.path() / "serve.yaml", text);
+  return load_config(folder.path() / "serve.yaml", variables);
+}
+
+void expect_the_sample(const Config& config) {
+  EXPECT_EQ(config.port, 9000);
+  EXPECT_EQ(config.tokens.at(0).secret, "0123#a");
+  EXPECT_THAT(config.sessions.images, ElementsAre("python:3.11", "node:20"));
+  EXPECT_EQ(config.sessions.limits.cpus, 0.5);
+  EXPECT_EQ(config.sessions.limits.memory, 256 * kMiB);
+  EXPECT_EQ(config.sessions.limits.timeout, std::chrono::seconds(30));
+  EXPECT_TRUE(config.sessions.limits.network);
+}
+
+TEST(ServeConfig, EachFormGivesTheSameSettings) {
+  expect_the_sample(
+      config_of("\xef\xbb\xbfserver:\r\n  port: 9000\r\nauth:\r\n  token: 0123#a\r\nsandbox:\r\n  "
+                "imageAllowlist:\r\n    - python:3.11\r\n    - node:20\r\n"
+                "  maxCpu: 0.5\r\n  maxMemory: 256m  # each\r\n  timeoutSeconds: 30\r\n  disableNetwork: "
+                "false\r\nlogging:\r\n  level: info\r\n"));
+  expect_the_sample(config_of(
+      "{\n\t\"server\": {\"port\": 9000}, \"auth\": {\"token\": \"0123#a\"},\n\t\"sandbox\": {"
+      R"("imageAllowlist": ["python:3.11", "node:20"], "maxCpu": 0.5, "maxMemory": "256m", "timeoutSeconds": 30, "disableNetwork": false}})"));
+  expect_the_sample(
+      config_of("server: {port: 1}",
+                parse_dotenv("\xef\xbb\xbfMCP_PORT=9000 # port\r\n# A comment\r\nexport MCP_AUTH_TOKEN = "
+                             "\"0123#a\" # mine\r\nSANDBOX_IMAGE_ALLOWLIST=python:3.11, node:20  # two\r\n"
+                             "MAX_CONTAINER_CPU=0.5\t# cores\r\nMAX_CONTAINER_MEMORY=256m   # memory "
+                             "limit\r\nCONTAINER_TIMEOUT_SECONDS='30'\r\nDISABLE_NETWORK=False\r\n"
+                             "POOL_SIZE=   # unset\r\nOTHERS=ignored",
+                             ".env")));
+}
+
+TEST(ServeConfig, EachMistakeIsNamed) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"sandbox: {maxMemroy: 1g}", "did you mean \"sandbox.maxMemory\""},
+      {"sandbox: {maxMemory: 512}", "a bare number is bytes"},
+      {"sandbox: {disableNetwork: maybe}", "true or false"},
+      {"server: {port: 1}\nserver: {port: 2}", ":2: \"server\" is there twice"},
+      {"server:\n\tport: 1", "spaces, not tabs"},
+      {"a: &a [*a]", "nested too deeply"},
+      {"MCP_PORT=1", "--env-file"},
+      {"sandbox: {imageAllowlist: ['--privileged']}", "not an image name"},
+      {"sandbox: {allowedDomains: [\"a.test\\nhttp_access allow all\"]}", "sandbox.allowedDomains"},
+      {"sandbox: {templates: {a: {apt: ['git; reboot']}}}", "not a Debian package"},
+      {"auth: {tokens: [{name: a, token: x}, {name: b, token: x}]}", "share a name or a value"},
+      {"auth: {tokens: [{name: a}]}", "is empty"},
+      {"auth: {tokens: [{name: a, token: x, images: [pyhton]}]}", "did you mean \"python\""},
+      {"server: {tlsKey: key.pem}", "both a certificate and a key"},
+  };
+  for (const auto& each : cases)
+    EXPECT_THAT(failure_of([&] { config_of(each.first); }), HasSubstr(each.second)) << each.first;
+}
+
+TEST(SessionOutput, NoCharacterIsSplitBetweenMessages) {
+  const std::string text =
+      "a\u00e9\u20ac\U0001F600\u00e9\U0001F600\u20acz\u20ac\u20ac\U0001F600\U0001F600\u00e9\u00e9\u20ac"
+      "\U0001F600\u00e9";
+  for_all([&] {
+    std::string held;
+    std::string passed;
+    feed_in_pieces(text, [&](std::string_view piece) {
+      std::string bytes = held.append(piece);
+      held = session::take_unfinished(bytes);
+      Json message;
+      session::set_bytes(message, "text", bytes);
+      RC_ASSERT(!message.contains("text_base64"));
+      passed += bytes;
+    });
+    RC_ASSERT(passed == text);
+  });
+}
+
+}  // namespace
+}  // namespace mcpsidecar::serve
