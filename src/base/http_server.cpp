@@ -183,6 +183,10 @@ class Router {
   bool before_routing(httplib::Request& request, httplib::Response& response) const {
     request.path = "/all";
     request.ranges.clear();
+    // After its answer, the library would drain a body of no stated length, and so swallow the next request.
+    if (httplib::detail::expect_content(request) && !request.has_header("Content-Length") &&
+        !request.has_header("Transfer-Encoding"))
+      request.set_header("Content-Length", "0");
     while (auto type = request.headers.extract("Content-Type")) {
       type.key() = kHiddenType;
       request.headers.insert(std::move(type));
