@@ -43,8 +43,12 @@ void Manager::check(const Owner& owner, const SessionRequest& request) const {
     throw RequestError(400, "over_limit", "this server gives sessions no network");
 }
 
-std::shared_ptr<void> Manager::take_place(const Owner& owner) {
-  const std::scoped_lock lock(mutex_);
+std::shared_ptr<void> Manager::take_place(const Owner& owner, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  Patience::of(std::chrono::seconds(30), stop).wait(freed_, lock, [&] {
+    if (places_[owner.name] >= owner.max_sessions) return !leaving_.contains(owner.name);
+    return all_places_ < rules.max_sessions || leaving_.empty();
+  });
   if (closed_) throw RequestError(503, "stopping", "the server is stopping");
   if (places_[owner.name] >= owner.max_sessions)
     throw RequestError(429, "quota",
@@ -91,7 +95,7 @@ std::shared_ptr<Session> Manager::create(const Owner& owner, SessionRequest requ
                                          const std::stop_token& stop) {
   if (request.image.empty()) request.image = images_of(owner).front();
   check(owner, request);
-  const auto place = take_place(owner);
+  const auto place = take_place(owner, stop);
   const Session::Terms terms{random_hex(12), owner.name, request.image, request.limits, request.labels};
   Json fields;
   auto session = std::make_shared<Session>(host_, terms, obtain(terms, stop, fields));
@@ -155,11 +159,19 @@ void Manager::end(const std::vector<std::shared_ptr<Session>>& sessions, const s
     if (!entry) continue;
     ended_.push_back({session->terms.id, session->terms.owner, reason});
     if (ended_.size() > kRemembered) ended_.pop_front();
+    std::shared_ptr<void> place(nullptr,
+                                [this, held = std::move(entry.mapped().second),
+                                 leaving = leaving_.insert(session->terms.owner)](void* /*none*/) mutable {
+                                  held.reset();
+                                  const std::scoped_lock relock(mutex_);
+                                  leaving_.erase(leaving);
+                                  freed_.notify_all();
+                                });
     lock.unlock();
     const auto box = session->replace(nullptr);
     box->hang_up();
     const auto task = std::make_shared<std::packaged_task<void()>>(
-        [session, box, reason, place = std::move(entry.mapped().second)]() mutable {
+        [session, box, reason, place = std::move(place)]() mutable {
           box->remove();
           const auto freed_last = std::move(place);
           session->record("session_end", {{"reason", reason}});

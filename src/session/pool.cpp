@@ -12,19 +12,29 @@ Pool::Pool(const policy::SessionRules& rules, const Host& host) : rules_(rules),
   if (rules.pool_size > 0) filler_ = std::jthread([this](const std::stop_token& stop) { keep_full(stop); });
 }
 
+engine::Images Pool::images_for(const Key& key, const policy::Policy& policy, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  if (images_.contains(key)) return images_[key];
+  auto& latest = builds_[key];
+  if (!latest.valid() || latest.wait_for(0s) == std::future_status::ready)
+    latest = std::async(std::launch::async, engine::prepare_images, policy, host_.build);
+  const auto build = latest;
+  lock.unlock();
+  while (build.wait_for(50ms) != std::future_status::ready) {
+    if (stop.stop_requested()) throw Cancelled();
+  }
+  return build.get();
+}
+
 std::shared_ptr<Box> Pool::make(const std::string& image, const policy::SessionLimits& limits,
                                 const std::stop_token& stop) {
   // More at once only makes each of them slower.
   constexpr size_t kMaxStarting = 8;
   policy::Policy policy = policy::session_policy(rules_, image, limits);
-  const std::pair key(image, limits.network);
-  std::unique_lock lock(mutex_);
-  const bool known = images_.contains(key);
-  engine::Images images = known ? images_[key] : engine::Images();
-  lock.unlock();
-  if (!known) images = engine::prepare_images(policy, host_.build);
+  const Key key(image, limits.network);
+  const engine::Images images = images_for(key, policy, stop);
 
-  lock.lock();
+  std::unique_lock lock(mutex_);
   images_[key] = images;
   if (!changed_.wait(lock, stop, [this] { return starting_ < kMaxStarting; })) throw Cancelled();
   ++starting_;
@@ -97,8 +107,10 @@ void Pool::close() {
   filler_ = {};
   std::unique_lock lock(mutex_);
   const auto removed_together = std::exchange(ready_, {});
+  const auto builds = std::exchange(builds_, {});
   lock.unlock();
   for (const auto& [image, waiting] : removed_together) std::ranges::for_each(waiting, &Box::hang_up);
+  for (const auto& [key, build] : builds) build.wait();
 }
 
 }  // namespace mcpsidecar::session

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "mcpsidecar/base/tasks.hpp"
@@ -66,18 +67,20 @@ class Manager {
   };
 
   void check(const Owner& owner, const SessionRequest& request) const;
-  // Counts against the quotas for as long as the result is held.
-  std::shared_ptr<void> take_place(const Owner& owner);
+  // Counts against the quotas for as long as the result is held. Waits for a place that is being given up.
+  std::shared_ptr<void> take_place(const Owner& owner, const std::stop_token& stop);
   std::shared_ptr<Box> obtain(const Session::Terms& terms, const std::stop_token& stop, Json& fields);
   [[nodiscard]] std::vector<std::shared_ptr<Session>> all() const;
   void end_overdue(const std::stop_token& stop);
 
   const Host host_;
   mutable std::mutex mutex_;
-  std::condition_variable freed_;
+  std::condition_variable_any freed_;
   bool closed_ = false;
   std::map<std::string, size_t> places_;
   size_t all_places_ = 0;
+  // The owner of each session that has ended, and whose sandbox still holds its place.
+  std::multiset<std::string> leaving_;
   std::map<std::string, std::pair<std::shared_ptr<Session>, std::shared_ptr<void>>> sessions_;
   std::deque<Ended> ended_;
   std::stop_source closing_;

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,10 +24,14 @@ class Pool {
   std::shared_ptr<Box> take(const std::string& image, const policy::SessionLimits& limits,
                             const std::stop_token& stop, bool& was_ready);
   [[nodiscard]] size_t ready() const;
-  // Removes those that wait, and makes no more ahead.
+  // Removes those that wait, makes no more ahead, and waits for any build.
   void close();
 
  private:
+  // An image, and whether with Squid's.
+  using Key = std::pair<std::string, bool>;
+
+  engine::Images images_for(const Key& key, const policy::Policy& policy, const std::stop_token& stop);
   std::shared_ptr<Box> make(const std::string& image, const policy::SessionLimits& limits,
                             const std::stop_token& stop);
   void keep_full(const std::stop_token& stop);
@@ -36,8 +41,9 @@ class Pool {
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   size_t starting_ = 0;
-  // By image, and whether with Squid's.
-  std::map<std::pair<std::string, bool>, engine::Images> images_;
+  std::map<Key, engine::Images> images_;
+  // The latest of each. A build goes on when those who wait for it leave.
+  std::map<Key, std::shared_future<engine::Images>> builds_;
   std::map<std::string, std::deque<std::shared_ptr<Box>>> ready_;
   std::jthread filler_;
 };
