@@ -7,7 +7,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "mcpsidecar/base/hash.hpp"
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/base/request_error.hpp"
 #include "mcpsidecar/base/tar.hpp"
@@ -23,7 +22,7 @@ constexpr size_t kMaxListed = 10'000;
 
 // A new name beside an upload's destination. Whatever is still there at the end is removed.
 struct Draft {
-  explicit Draft(const fs::path& folder) : path("/" / folder / (".upload-" + random_hex(8))) {}
+  explicit Draft(const fs::path& relative) : path("/" / relative) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
@@ -62,9 +61,14 @@ void take_place(const fs::path& from, const fs::path& to) {
   }
 }
 
-void put(int root, const fs::path& path, mode_t mode) {
+RequestError is_a_folder(const std::string& path) {
+  return {409, "is_a_folder", to_text("/" + path) + " is a folder"};
+}
+
+void put(int root, const fs::path& path, mode_t mode, const fs::path& draft_path) {
   make_folder_beneath(root, path.parent_path());
-  const Draft draft(path.parent_path());
+  if (fs::is_directory(fs::symlink_status("/" / path))) throw is_a_folder(path);
+  const Draft draft(draft_path);
   const Fd file(::open(draft.path.c_str(), O_WRONLY | O_CREAT | O_EXCL, mode));
   if (!file) throw_file_error(("/" / path).string());
   check_place(draft.path, "/" / path);
@@ -77,10 +81,10 @@ void put(int root, const fs::path& path, mode_t mode) {
   take_place(draft.path, "/" / path);
 }
 
-void put_tar(int root, const fs::path& path, Bytes max_bytes) {
+void put_tar(int root, const fs::path& path, Bytes max_bytes, const fs::path& draft_path) {
   make_folder_beneath(root, path);
-  const Draft draft(path);
-  extract_tar(STDIN_FILENO, make_folder_beneath(root, draft.path.relative_path()).get(), max_bytes);
+  const Draft draft(draft_path);
+  extract_tar(STDIN_FILENO, make_folder_beneath(root, draft_path).get(), max_bytes);
   await_commit();
   check_place(draft.path, "/" / path);
   take_place(draft.path, "/" / path);
@@ -92,7 +96,7 @@ void get(int root, const std::string& path) {
   const Fd file = open_plainly(root, path, O_RDONLY | O_NONBLOCK);
   struct stat status{};
   ::fstat(file.get(), &status);
-  if (S_ISDIR(status.st_mode)) throw RequestError(409, "is_a_folder", to_text("/" + path) + " is a folder");
+  if (S_ISDIR(status.st_mode)) throw is_a_folder(path);
   if (!S_ISREG(status.st_mode))
     throw RequestError(400, "special_file", to_text("/" + path) + " is not a regular file");
   for (std::string bytes; !(bytes = read_some(file.get()).value_or("")).empty();) print(bytes);
@@ -128,11 +132,12 @@ void remove(int root, const fs::path& path) {
   if (fs::remove_all("/" / path) == 0) throw_file_error(("/" / path).string(), ENOENT);
 }
 
-void perform(const std::string& operation, const std::string& path, std::uint64_t number) {
+void perform(const std::string& operation, const std::string& path, std::uint64_t number,
+             const std::string& draft) {
   const Fd root = open_file("/", O_PATH | O_DIRECTORY);
   const auto folder = [&] { return open_plainly(root.get(), path, O_RDONLY | O_DIRECTORY); };
-  if (operation == files::kPut) put(root.get(), path, static_cast<mode_t>(number));
-  if (operation == files::kPutTar) put_tar(root.get(), path, number);
+  if (operation == files::kPut) put(root.get(), path, static_cast<mode_t>(number), draft);
+  if (operation == files::kPutTar) put_tar(root.get(), path, number, draft);
   if (operation == files::kGet) get(root.get(), path);
   if (operation == files::kGetTar) write_tar(folder().get(), OutwardLinks::kKeep, print);
   if (operation == files::kRemove) remove(root.get(), path);
@@ -147,7 +152,8 @@ void perform(const std::string& operation, const std::string& path, std::uint64_
 int move_files(const Strings& arguments) {
   try {
     try {
-      perform(arguments.at(0), arguments.at(1), parse_unsigned(arguments.at(2)).value());
+      perform(arguments.at(0), arguments.at(1), parse_unsigned(arguments.at(2)).value(),
+              arguments.size() > 3 ? arguments[3] : "");
       return 0;
     } catch (const fs::filesystem_error& failure) {
       throw_file_error(failure.path1().string(), failure.code().value());

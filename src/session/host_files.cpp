@@ -24,36 +24,59 @@ std::string with_name(std::string destination, const fs::path& source) {
 
 }  // namespace
 
+HostFiles::HostFiles(const std::vector<fs::path>& roots) {
+  for (const fs::path& root : roots) {
+    const fs::path real = fs::canonical(root);
+    const fs::path name = (root / "").lexically_normal().parent_path();
+    roots_.push_back({real, real});
+    if (name != real) roots_.push_back({name, real});
+  }
+}
+
 HostFiles::Place HostFiles::locate(const std::string& path) const {
   if (roots_.empty())
     throw RequestError(403, "outside_roots",
                        "this server has no roots, so it reads and writes none of its host's files");
   const fs::path whole =
-      ((path.starts_with('/') ? "/" : roots_.front()) / clean_path(path) / "").parent_path();
+      ((path.starts_with('/') ? "/" : roots_.front().real) / clean_path(path) / "").parent_path();
   Strings names;
-  for (const fs::path& root : roots_) {
-    names.push_back(root);
-    if (std::ranges::mismatch(root, whole).in1 == root.end())
-      return {open_file(root, O_PATH | O_DIRECTORY), clean_path(whole.lexically_relative(root).string()),
-              whole};
+  // The innermost, since one root may be a link in another.
+  const Root* found = nullptr;
+  for (const Root& root : roots_) {
+    names.push_back(root.name);
+    if (std::ranges::mismatch(root.name, whole).in1 == root.name.end() &&
+        (found == nullptr || root.name > found->name))
+      found = &root;
   }
+  if (found != nullptr)
+    return {open_file(found->real, O_PATH | O_DIRECTORY),
+            clean_path(whole.lexically_relative(found->name).string()), whole};
   throw RequestError(
       403, "outside_roots",
       fmt::format("{} is not under the server's roots: {}", to_text(whole.string()), fmt::join(names, ", ")));
 }
 
 std::string HostFiles::copy_file_in(Session& session, const std::string& source,
-                                    std::string destination) const {
+                                    const std::string& destination) const {
   const Place place = locate(source);
   const Fd file = open_plainly(place.root.get(), place.relative, O_RDONLY | O_NONBLOCK);
   struct stat status{};
   if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw RequestError(400, "special_file", to_text(source) + " is not a regular file");
-  return session.upload(link::files::kPut, with_name(std::move(destination), place.whole),
-                        (status.st_mode & S_IXUSR) != 0 ? 0755 : 0644, [&](const Session::Sink& sink) {
-                          for (std::string bytes; !(bytes = read_some(file.get()).value_or("")).empty();)
-                            sink(bytes);
-                        });
+  const auto put = [&](const std::string& path) {
+    ::lseek(file.get(), 0, SEEK_SET);
+    return session.upload(link::files::kPut, with_name(path, place.whole),
+                          (status.st_mode & S_IXUSR) != 0 ? 0755 : 0644, [&](const Session::Sink& sink) {
+                            for (std::string bytes; !(bytes = read_some(file.get()).value_or("")).empty();)
+                              sink(bytes);
+                          });
+  };
+  try {
+    return put(destination);
+  } catch (const RequestError& error) {
+    if (error.code != "is_a_folder") throw;
+    return put(destination + "/");
+  }
 }
 
 std::string HostFiles::copy_folder_in(Session& session, const std::string& source,
@@ -68,6 +91,10 @@ std::string HostFiles::copy_folder_in(Session& session, const std::string& sourc
 
 std::string HostFiles::copy_file_out(Session& session, const std::string& source, std::string destination,
                                      const std::stop_token& stop) const {
+  if (const Place named = locate(destination);
+      !destination.empty() &&
+      open_beneath(named.root.get(), (named.relative / ".").string(), O_PATH | O_DIRECTORY))
+    destination += '/';
   const Place place = locate(with_name(std::move(destination), path_in_session(source)));
   // Git runs what is in there.
   if (std::ranges::any_of(place.relative,

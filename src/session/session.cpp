@@ -57,6 +57,22 @@ RequestError failure_of(const Ending& ending, const std::string& errors) {
   return {status, std::string(text_prefix(text_member(said, "code"), 40)), text_member(said, "message")};
 }
 
+link::ExecRequest helper_request(const Box& box, std::string_view operation, const std::string& absolute,
+                                 std::uint64_t number) {
+  link::ExecRequest request =
+      box.request({layout::kBinary, std::string(link::files::kCommand), std::string(operation),
+                   absolute.substr(1), std::to_string(number)},
+                  {});
+  request.directory = "/";
+  request.time_limit = std::chrono::hours(1);
+  return request;
+}
+
+// In the folder that the upload goes to, so that a rename puts it in place.
+std::string draft_for(std::string_view operation, const fs::path& absolute) {
+  return (operation == link::files::kPut ? absolute.parent_path() : absolute) / (".upload-" + random_hex(8));
+}
+
 }  // namespace
 
 std::string path_in_session(std::string_view path) {
@@ -141,13 +157,10 @@ std::string Session::transfer(std::string_view operation, std::string_view path,
                               const Source& source, const Sink& sink, const std::stop_token& stop) {
   std::string absolute = path_in_session(path);
   const auto box = use();
-  link::ExecRequest request =
-      box->request({layout::kBinary, std::string(link::files::kCommand), std::string(operation),
-                    absolute.substr(1), std::to_string(number)},
-                   {});
-  request.directory = "/";
+  link::ExecRequest request = helper_request(*box, operation, absolute, number);
+  const std::string draft = source ? draft_for(operation, absolute) : "";
+  if (source) request.argv.push_back(draft.substr(1));
   request.control_channel = static_cast<bool>(source);
-  request.time_limit = std::chrono::hours(1);
   Json fields{{"transfer_id", random_hex(8)}, {"operation", operation}, {"path", absolute}};
   record("transfer_start", fields);
 
@@ -184,6 +197,11 @@ std::string Session::transfer(std::string_view operation, std::string_view path,
         if (failure) helper.cancel();
       },
       stop);
+  if (source && ending.outcome != "exited" && !box->lost()) {
+    guard([&] {
+      Execution(box, helper_request(*box, link::files::kRemove, draft, 0)).finish([](auto... /*output*/) {});
+    });
+  }
 
   if (!failure && ending.exit_code != 0) failure = std::make_exception_ptr(failure_of(ending, errors));
   fields.update({{"bytes", size}, {"success", !failure}, {"duration_ms", ending.duration.count()}});

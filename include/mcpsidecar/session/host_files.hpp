@@ -9,15 +9,20 @@ namespace mcpsidecar::session {
 // The host's files that a client may name: those under the roots, reached without following a link.
 class HostFiles {
  public:
-  explicit HostFiles(std::vector<fs::path> roots) : roots_(std::move(roots)) {}
+  // A root itself may be named through links.
+  explicit HostFiles(const std::vector<fs::path>& roots);
 
   // Each returns the path that it wrote. A relative path on the host is under the first root.
-  std::string copy_file_in(Session& session, const std::string& source, std::string destination) const;
+  std::string copy_file_in(Session& session, const std::string& source, const std::string& destination) const;
   std::string copy_folder_in(Session& session, const std::string& source, std::string destination) const;
   std::string copy_file_out(Session& session, const std::string& source, std::string destination,
                             const std::stop_token& stop) const;
 
  private:
+  struct Root {
+    fs::path name;
+    fs::path real;
+  };
   struct Place {
     Fd root;
     fs::path relative;
@@ -26,7 +31,7 @@ class HostFiles {
 
   [[nodiscard]] Place locate(const std::string& path) const;
 
-  std::vector<fs::path> roots_;
+  std::vector<Root> roots_;
 };
 
 }  // namespace mcpsidecar::session
