@@ -13,19 +13,24 @@ namespace {
 
 serve::Config config_for(const ServeArguments& arguments) {
   Environment variables = host_environment();
+  // An empty one is unset, and must not hide the file's.
+  std::erase_if(variables, [](const auto& variable) { return trim(variable.second).empty(); });
   // Over stdio the working directory is some project's, whose .env must not widen the sandbox.
   const bool usual =
       arguments.env_file.empty() && arguments.transport != "stdio" && fs::is_regular_file(".env");
   if (const std::string file = usual ? ".env" : arguments.env_file; !file.empty()) {
     log::status("reading {}", file);
-    variables.merge(serve::parse_dotenv(read_file(file, kMiB), file));
+    variables.merge(serve::parse_dotenv(read_file(file, kMiB), file, serve::variable_names()));
   }
   serve::Config config = serve::load_config(arguments.config, variables);
   if (!arguments.host.empty()) config.host = arguments.host;
   config.port = arguments.port.value_or(config.port);
   if (!arguments.audit_log.empty()) config.audit_log = fs::absolute(arguments.audit_log);
   if (!arguments.roots.empty()) config.roots.emplace();
-  for (const std::string& root : arguments.roots) config.roots->push_back(fs::canonical(root));
+  for (const std::string& root : arguments.roots) {
+    if (!fs::is_directory(root)) throw Error("", "--root", to_text(root) + " is not a folder");
+    config.roots->push_back(fs::absolute(root));
+  }
   return config;
 }
 

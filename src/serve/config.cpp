@@ -16,7 +16,7 @@ struct Reading {
   Config config;
   // Relative paths in the file start here. Those in variables start at the working directory.
   fs::path folder;
-  Strings allow_list;
+  std::optional<Strings> allow_list;
   // The keys that a spec's own readers check.
   Json spec = Json::object();
 
@@ -56,6 +56,9 @@ void read_shared(Reading& reading, const char* key, const Json& value) {
 
 void add_token(Config& config, std::string secret, session::Owner owner) {
   if (!is_word(owner.name, "-_.")) throw Error("", "", "a token's name has letters, digits, -, _ and .");
+  if (contains(secret, "${"))
+    throw Error("", "", fmt::format("the token {} has ${{ in it, but nothing is expanded", owner.name),
+                "write the token itself, or set MCP_AUTH_TOKEN in the environment");
   if (secret.empty() || secret.find_first_of(" %") != std::string::npos || has_control_characters(secret))
     throw Error("", "", fmt::format("the token {} is empty, or has a space or a % in it", owner.name));
   for (const Token& other : config.tokens) {
@@ -90,7 +93,7 @@ void read_roots(Reading& reading, const Json& value) {
   auto& roots = reading.config.roots.emplace();
   for (const std::string& entry : as_list(value)) {
     if (!fs::is_directory(reading.path(entry))) throw Error("", "", to_text(entry) + " is not a folder");
-    roots.push_back(fs::canonical(reading.path(entry)));
+    roots.emplace_back(reading.path(entry));
   }
 }
 
@@ -109,7 +112,7 @@ const std::vector<Setting> kSettings{
      [](Reading& r, const Json& v) { r.config.tls_certificate = r.path(v); }},
     {"server.tlsKey", "MCP_TLS_KEY", [](Reading& r, const Json& v) { r.config.tls_key = r.path(v); }},
     {"server.drainSeconds", "MCP_DRAIN_SECONDS",
-     [](Reading& r, const Json& v) { r.config.drain = as_duration(v); }},
+     [](Reading& r, const Json& v) { r.config.drain = as_duration(v, Milliseconds(0)); }},
     {"server.roots", "MCP_ROOTS", read_roots},
     {"auth.token", "MCP_AUTH_TOKEN",
      [](Reading& r, const Json& v) { add_token(r.config, as_string(v), {"default"}); }},
@@ -180,13 +183,16 @@ std::map<std::string, Json> read_document(const fs::path& file) {
 
 void settle_images(Reading& reading) {
   policy::SessionRules& rules = reading.config.sessions;
-  rules.images = reading.allow_list;
+  rules.images = reading.allow_list.value_or(Strings());
   for (const auto& [name, image] : policy::builtin_templates()) {
-    if (reading.allow_list.empty()) rules.images.push_back(name);
+    if (!reading.allow_list) rules.images.push_back(name);
   }
   for (const auto& [name, image] : rules.templates) {
     if (std::ranges::count(rules.images, name) == 0) rules.images.push_back(name);
   }
+  if (rules.images.empty())
+    throw Error("", "", "the allow-list of images is empty",
+                "name an image, or leave the setting out for the templates");
   for (const std::string& name : rules.images) as_spec("image.", {{"base", name}});
   if (rules.pool_images.empty()) rules.pool_images = {rules.images.front()};
   Strings named = rules.pool_images;
@@ -202,19 +208,28 @@ void settle_images(Reading& reading) {
 
 }  // namespace
 
+Strings variable_names() {
+  Strings names;
+  for (const Setting& setting : kSettings) {
+    if (*setting.variable != '\0') names.emplace_back(setting.variable);
+  }
+  return names;
+}
+
 Config load_config(const fs::path& file, const Environment& variables) {
   const std::map<std::string, Json> values = read_document(file);
   Reading reading;
   reading.config.sessions.pool_size = 2;
   for (const auto& [key, variable, read] : kSettings) {
-    const std::string given = variables.contains(variable) ? bare_value(variables.at(variable)) : "";
-    if (given.empty() && !values.contains(key)) continue;
-    reading.folder = given.empty() ? file.parent_path() : "";
+    std::string subject = variable;
     try {
+      const std::string given = variables.contains(variable) ? bare_value(variables.at(variable)) : "";
+      if (given.empty() && !values.contains(key)) continue;
+      if (given.empty()) subject = fmt::format("{}: {}", file.string(), key);
+      reading.folder = given.empty() ? file.parent_path() : "";
       read(reading, given.empty() ? values.at(key) : Json(given));
     } catch (const Error& error) {
-      throw Error("", given.empty() ? fmt::format("{}: {}", file.string(), key) : variable, error.cause(),
-                  error.hint());
+      throw Error("", subject, error.cause(), error.hint());
     }
   }
   settle_images(reading);
@@ -223,6 +238,9 @@ Config load_config(const fs::path& file, const Environment& variables) {
     throw Error("", "", "TLS needs both a certificate and a key");
   if (config.sessions.limits.network && config.sessions.shared.allowed_domains.empty() &&
       config.sessions.shared.allowed_ip_addresses.empty()) {
+    if (reading.spec.contains("allowed_domains") || reading.spec.contains("allowed_ip_addresses"))
+      throw Error("", "", "the network is on, but its allow-list is empty",
+                  "name a domain, turn the network off, or leave the list out for the package indexes");
     // The predecessor's switch opened everything. The package indexes are what it was mostly for.
     read_shared(reading, "allowed_domains",
                 "pypi.org, files.pythonhosted.org, registry.npmjs.org, .crates.io");

@@ -57,13 +57,14 @@ Bytes as_size(const Json& value, Bytes least) {
   return *size;
 }
 
-Milliseconds as_duration(const Json& value) {
+Milliseconds as_duration(const Json& value, Milliseconds least) {
   const auto seconds = number_in(value);
-  const auto time = seconds             ? Milliseconds(std::llround(std::clamp(*seconds, 0.0, 1e9) * 1000))
+  const auto time = seconds             ? Milliseconds(std::llround(std::clamp(*seconds, -1.0, 1e9) * 1000))
                     : value.is_string() ? parse_duration(as_string(value))
                                         : std::nullopt;
-  if (!time || time->count() <= 0 || *time > std::chrono::days(365))
-    throw expected(R"(a number of seconds above 0, or a time such as "10m", up to a year)");
+  if (!time || *time < least || *time > std::chrono::days(365))
+    throw expected(fmt::format(R"(a number of seconds {} 0, or a time such as "10m", up to a year)",
+                               least.count() > 0 ? "above" : "from"));
   return *time;
 }
 

@@ -38,7 +38,7 @@ TEST(ServeConfig, EachFormGivesTheSameSettings) {
                              "MAX_CONTAINER_CPU=0.5\t# cores\r\nMAX_CONTAINER_MEMORY=256m   # memory "
                              "limit\r\nCONTAINER_TIMEOUT_SECONDS='30'\r\nDISABLE_NETWORK=False\r\n"
                              "POOL_SIZE=   # unset\r\nOTHERS=ignored",
-                             ".env")));
+                             ".env", variable_names())));
 }
 
 TEST(ServeConfig, EachMistakeIsNamed) {
@@ -56,10 +56,40 @@ TEST(ServeConfig, EachMistakeIsNamed) {
       {"auth: {tokens: [{name: a, token: x}, {name: b, token: x}]}", "share a name or a value"},
       {"auth: {tokens: [{name: a}]}", "is empty"},
       {"auth: {tokens: [{name: a, token: x, images: [pyhton]}]}", "did you mean \"python\""},
+      {"auth: {token: '${SECRET}'}", "nothing is expanded"},
+      {"sandbox: {imageAllowlist: []}", "allow-list of images is empty"},
+      {"sandbox: {disableNetwork: false, allowedDomains: []}", "its allow-list is empty"},
+      {"server: {port: 1}\n---\nauth: {token: x}", "more follows the first document"},
+      {"{\"server\": {}},", "more follows the first document"},
+      {"server: {drainSeconds: -1}", "seconds from 0"},
       {"server: {tlsKey: key.pem}", "both a certificate and a key"},
   };
   for (const auto& each : cases)
     EXPECT_THAT(failure_of([&] { config_of(each.first); }), HasSubstr(each.second)) << each.first;
+}
+
+TEST(ServeConfig, AnEnvFileMeansWhatItSeemsToOrIsRefused) {
+  const auto read = [](const char* text) {
+    return config_of("", parse_dotenv(text, ".env", variable_names()));
+  };
+  EXPECT_TRUE(read("MCP_AUTH_TOKEN=   #required\n# MCP_PORT: 1\nMCP_HOST\nOTHERS: x").tokens.empty());
+  EXPECT_EQ(read("MCP_AUTH_TOKEN='#a'#mine").tokens.at(0).secret, "#a");
+  EXPECT_EQ(read("MCP_DRAIN_SECONDS=0").drain.count(), 0);
+  const std::vector<std::pair<const char*, std::string>> cases{
+      {"MCP_AUTH_TOKEN=${SECRET}", "nothing is expanded"},
+      {"MCP_AUTH_TOKEN: secret", "is not MCP_AUTH_TOKEN=VALUE"},
+      {"MCP_AUTH_TOKEN: c2VjcmV0cw==", "is not MCP_AUTH_TOKEN=VALUE"},
+      {R"(SANDBOX_IMAGE_ALLOWLIST="python","cpp")",
+       "SANDBOX_IMAGE_ALLOWLIST: more follows the closing quote"},
+  };
+  for (const auto& each : cases)
+    EXPECT_THAT(failure_of([&] { read(each.first); }), HasSubstr(each.second)) << each.first;
+}
+
+TEST(ServeConfig, AnEmptyAllowListLeavesOnlyTheOperatorsTemplates) {
+  EXPECT_THAT(
+      config_of("---\nsandbox: {imageAllowlist: [], templates: {mine: {base: a}}}\n...\n").sessions.images,
+      ElementsAre("mine"));
 }
 
 TEST(SessionOutput, NoCharacterIsSplitBetweenMessages) {

@@ -27,6 +27,9 @@ struct Config {
   policy::SessionRules sessions;
 };
 
+// Those that load_config reads.
+Strings variable_names();
+
 // `variables` win over `file`, which may be empty.
 Config load_config(const fs::path& file, const Environment& variables);
 

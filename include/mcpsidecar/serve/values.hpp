@@ -16,7 +16,7 @@ std::uint64_t as_count(const Json& value, std::uint64_t least, std::uint64_t mos
 // "512m", or a number of bytes.
 Bytes as_size(const Json& value, Bytes least);
 // A number of seconds, or "10m".
-Milliseconds as_duration(const Json& value);
+Milliseconds as_duration(const Json& value, Milliseconds least = Milliseconds(1));
 // A list, or text with commas.
 Strings as_list(const Json& value);
 
