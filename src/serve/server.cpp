@@ -123,9 +123,9 @@ class Front {
 
  private:
   struct Client {
-    Client(Token its_token, session::Manager& manager, std::vector<fs::path> roots)
+    Client(Token its_token, session::Manager& manager, const std::vector<fs::path>& roots)
         : token(std::move(its_token)),
-          tools(manager, token.owner, std::move(roots)),
+          tools(manager, token.owner, roots),
           mcp(mcp::http_handler(tools, {.hosts = {"*"}})) {}
 
     const Token token;
@@ -195,6 +195,8 @@ void serve_http(const Config& config, session::Host host) {
   if (config.tokens.empty() && !is_loopback(config.host))
     throw Error("listen on", config.host, "anyone who reaches it could run code",
                 "set MCP_AUTH_TOKEN to a bearer token");
+  if (config.tokens.empty())
+    log::warning("no token is set, so every user of this machine can run code here; MCP_AUTH_TOKEN sets one");
   http::ServerOptions options{
       .host = config.host, .port = config.port, .max_connections = 1024, .streams_bodies = true};
   if (!config.tls_key.empty()) options.tls = {read_file(config.tls_certificate), read_file(config.tls_key)};
@@ -234,7 +236,8 @@ void serve_stdio(const Config& config, session::Host host) {
     shared->input_ended.set();
   }).detach();
   await_signal(shared->input_ended.fd());
-  drain(config, [&] { return shared->core.manager.busy() == 0; });
+  shared->tools.refuse_new_calls();
+  drain(config, [&] { return shared->tools.open_calls() == 0; });
   shared->core.manager.close();
 }
 

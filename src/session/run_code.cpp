@@ -7,6 +7,7 @@
 #include <set>
 
 #include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/base/request_error.hpp"
 #include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/mcp/protocol.hpp"
@@ -23,24 +24,41 @@ struct Language {
   const char* suffix;
   // The file's path follows these words.
   Strings argv;
+  // What is added to that path, for each file that a call leaves.
+  Strings leaves{""};
 };
 
 const std::map<std::string, Language> kLanguages{
     {"python", {"python", ".py", {"python3"}}},
     {"javascript", {"node", ".js", {"node"}}},
     {"shell", {"python", ".sh", {"sh"}}},
-    {"cpp", {"cpp", ".cpp", {"sh", "-c", R"(g++ -std=c++20 -O1 -o "$0.out" "$0" && exec "$0.out")"}}},
+    {"cpp",
+     {"cpp", ".cpp", {"sh", "-c", R"(g++ -std=c++20 -O1 -o "$0.out" "$0" && exec "$0.out")"}, {"", ".out"}}},
     {"rust",
      {"rust",
       ".rs",
-      {"sh", "-c", R"(rustc --edition 2021 --crate-name main -o "$0.out" "$0" && exec "$0.out")"}}},
+      {"sh", "-c", R"(rustc --edition 2021 --crate-name main -o "$0.out" "$0" && exec "$0.out")"},
+      {"", ".out"}}},
 };
 
-const std::map<std::string, std::string> kImageTypes{{".png", "image/png"},
-                                                     {".jpg", "image/jpeg"},
-                                                     {".jpeg", "image/jpeg"},
-                                                     {".gif", "image/gif"},
-                                                     {".webp", "image/webp"}};
+const std::set<std::string> kImageExtensions{".png", ".jpg", ".jpeg", ".gif", ".webp"};
+
+// By the content, since a model's API refuses a whole request for one image that isn't of its stated type.
+std::optional<std::string> image_type(std::string_view bytes) {
+  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return "image/png";
+  if (bytes.starts_with("\xff\xd8\xff")) return "image/jpeg";
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return "image/gif";
+  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return "image/webp";
+  return std::nullopt;
+}
+
+// The language's template, or else an image of that name with any tag. Empty if neither is allowed.
+std::string image_for(const Language& language, const Strings& allowed) {
+  if (std::ranges::count(allowed, language.image) != 0) return language.image;
+  const auto tagged = std::ranges::find_if(
+      allowed, [&](const std::string& name) { return split_once(name, ':').first == language.image; });
+  return tagged != allowed.end() ? *tagged : "";
+}
 
 std::string extension_of(const Json& entry) {
   return lower(fs::path(text_member(entry, "path")).extension().string());
@@ -51,7 +69,8 @@ std::set<Json> images_in(Session& session) {
   const Json listing = parse_json(session.fetch(link::files::kList, "", kDepth, 16 * kMiB)).value_or(Json());
   std::set<Json> images;
   for (const Json& entry : member(listing, "entries")) {
-    if (member(entry, "type") == "file" && kImageTypes.contains(extension_of(entry))) images.insert(entry);
+    if (member(entry, "type") == "file" && kImageExtensions.contains(extension_of(entry)))
+      images.insert(entry);
   }
   return images;
 }
@@ -69,11 +88,21 @@ void attach_images(Session& session, const std::set<Json>& before, Json& result)
       continue;
     }
     const std::string bytes = session.fetch(link::files::kGet, path, 0, size);
+    const auto type = image_type(bytes);
+    if (!type) continue;
     total += bytes.size();
     paths.push_back(path);
-    result["content"].push_back({{"type", "image"},
-                                 {"mimeType", kImageTypes.at(extension_of(entry))},
-                                 {"data", base64_encode(bytes)}});
+    result["content"].push_back({{"type", "image"}, {"mimeType", *type}, {"data", base64_encode(bytes)}});
+  }
+}
+
+void remove_program(Session& session, const Language& language, const std::string& path) {
+  for (const std::string& suffix : language.leaves) {
+    try {
+      session.fetch(link::files::kRemove, path + suffix, 0, 0);
+    } catch (const std::exception& error) {
+      log::debug("{}", error.what());
+    }
   }
 }
 
@@ -85,6 +114,9 @@ Json run_in(Session& session, const Language& language, const Json& arguments, b
   command.argv.push_back(
       session.upload(link::files::kPut, fmt::format("run_code_{}{}", random_hex(3), language.suffix), 0644,
                      [&](const Session::Sink& sink) { sink(text_member(arguments, "code")); }));
+  const std::shared_ptr<void> tidy(nullptr, [&](void* /*none*/) {
+    if (!is_new) remove_program(session, language, command.argv.back());
+  });
   if (arguments.contains("timeout"))
     command.timeout =
         Milliseconds(std::llround(std::clamp(arguments["timeout"].get<double>() * 1000, 1.0, 1e12)));
@@ -141,9 +173,9 @@ Json run_code(Manager& manager, const Owner& owner, const Json& arguments, const
   const Language& language = kLanguages.at(arguments.value("language", "python"));
   if (arguments.contains("container_id"))
     return run_in(*manager.find(owner, arguments["container_id"]), language, arguments, false, stop);
-  const bool has_template = std::ranges::count(manager.images_of(owner), language.image) != 0;
   const auto session = manager.create(
-      owner, {arguments.value("image", has_template ? language.image : ""), manager.rules.limits}, stop);
+      owner, {arguments.value("image", image_for(language, manager.images_of(owner))), manager.rules.limits},
+      stop);
   const std::shared_ptr<void> ending(nullptr,
                                      [&](void* /*none*/) { manager.end({session}, "deleted", false); });
   return run_in(*session, language, arguments, true, stop);

@@ -39,10 +39,10 @@ Json run_commands(Session& session, const Json& given, const std::stop_token& st
 
 }  // namespace
 
-Tools::Tools(Manager& manager, Owner owner, std::vector<fs::path> roots)
+Tools::Tools(Manager& manager, Owner owner, const std::vector<fs::path>& roots)
     : manager_(manager),
       owner_(std::move(owner)),
-      host_files_(std::move(roots)),
+      host_files_(roots),
       definitions_(Json::parse(embedded_file("src/session/assets/tools.json"))) {
   for (Json& tool : definitions_) {
     schemas_.emplace(tool["name"], tool["inputSchema"]);
@@ -97,7 +97,10 @@ Json Tools::perform(const std::string& method, const Json& params,
   for (const auto& [key, value] : member(params, "arguments").items()) {
     if (!value.is_null()) arguments[key] = value;
   }
+  ++open_calls_;
+  const std::shared_ptr<void> open(nullptr, [this](void* /*none*/) { --open_calls_; });
   try {
+    if (refusing_) throw RequestError(503, "stopping", "the server is stopping");
     if (const auto objection = schema->second.objection(arguments))
       throw RequestError(400, "bad_request", *objection);
     return call(tool, arguments, caller->cancelled());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "mcpsidecar/mcp/server.hpp"
@@ -12,7 +13,7 @@ namespace mcpsidecar::session {
 // One owner's sessions, as MCP tools and a resource for each one's logs.
 class Tools final : public mcp::Service {
  public:
-  Tools(Manager& manager, Owner owner, std::vector<fs::path> roots);
+  Tools(Manager& manager, Owner owner, const std::vector<fs::path>& roots);
 
   [[nodiscard]] std::string name() const override { return "mcpsidecar"; }
   [[nodiscard]] Json capabilities() const override {
@@ -21,6 +22,9 @@ class Tools final : public mcp::Service {
   Json list(const mcp::List& list) override;
   Json perform(const std::string& method, const Json& params,
                const std::shared_ptr<mcp::Caller>& caller) override;
+
+  void refuse_new_calls() { refusing_ = true; }
+  [[nodiscard]] int open_calls() const { return open_calls_; }
 
  private:
   Json call(const std::string& tool, const Json& arguments, const std::stop_token& stop);
@@ -31,6 +35,8 @@ class Tools final : public mcp::Service {
   const HostFiles host_files_;
   Json definitions_;
   std::map<std::string, policy::Schema> schemas_;
+  std::atomic<bool> refusing_{false};
+  std::atomic<int> open_calls_{0};
 };
 
 }  // namespace mcpsidecar::session
