@@ -15,15 +15,20 @@ using Send = std::function<void(const Json&)>;
 // What a client may send ahead of a command that doesn't read it, and still be heard if it then cancels.
 constexpr Bytes kMaxUnreadInput = 16 * kMiB;
 
+// As JSON and base64 it can grow nearly eightfold, and common clients refuse a message past 1 MiB.
+constexpr Bytes kMaxPiece = 64 * kKiB;
+
 // Keeps a character from being split between two messages.
 class Messages {
  public:
   explicit Messages(Send send) : send_(std::move(send)) {}
 
   void add(const std::string& type, std::string_view bytes) {
-    std::string text = held_[type].append(bytes);
-    held_[type] = session::take_unfinished(text);
-    emit(type, text);
+    for (size_t at = 0; at < bytes.size(); at += kMaxPiece) {
+      std::string text = held_[type].append(bytes.substr(at, kMaxPiece));
+      held_[type] = session::take_unfinished(text);
+      emit(type, text);
+    }
   }
 
   void flush() {
@@ -78,6 +83,8 @@ void take_input(session::Execution& input, const http::WebSocket::Message& messa
   if (message.binary) return void(input.write(message.bytes, kMaxUnreadInput));
   const Json order = json_body(message.bytes);
   const std::string type = text_member(order, "type");
+  if (type == "stdin" && !member(order, "text").is_string() && member(order, "text_base64").is_null())
+    throw RequestError(400, "bad_request", "a stdin message has a string in `text` or `text_base64`");
   if (type == "stdin") return void(input.write(read_bytes(order, "text"), kMaxUnreadInput));
   if (type == "eof") return input.close();
   if (type == "cancel") return input.cancel();

@@ -36,7 +36,18 @@ RequestError wrong_method(const char* allowed) {
 
 bool flag_in(const std::multimap<std::string, std::string>& query, const std::string& name) {
   const auto found = query.find(name);
-  return found != query.end() && found->second != "false" && found->second != "0";
+  try {
+    return found != query.end() && (found->second.empty() || as_boolean(found->second));
+  } catch (const Error& error) {
+    throw RequestError(400, "bad_request", fmt::format("`{}`: {}", name, error.cause()));
+  }
+}
+
+// It may have ended since it was found.
+http::Response described(const Session& session) {
+  const Json body = session.describe();
+  if (body["state"] == "ended") throw RequestError(404, "no_such_session", "the session has ended");
+  return json_response(200, body);
 }
 
 http::Response collection(session::Manager& manager, const session::Owner& owner,
@@ -172,12 +183,12 @@ http::Response route_sessions(session::Manager& manager, const session::Owner& o
     if (request.method != "POST") throw wrong_method("POST");
     return later([&manager, session](http::Stream& stream) {
       manager.reset(*session, stream.gone());
-      return json_response(200, session->describe());
+      return described(*session);
     });
   }
   if (!rest.empty())
     throw RequestError(404, "no_such_route", "there is no such route; /openapi.json lists them");
-  if (request.method == "GET") return json_response(200, session->describe());
+  if (request.method == "GET") return described(*session);
   if (request.method != "DELETE") throw wrong_method("GET and DELETE");
   manager.end({session}, "deleted");
   return {204};
