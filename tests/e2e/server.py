@@ -32,6 +32,7 @@ class Server:
     port: int
     audit_log: Path
     token: str = TOKEN
+    said_at_start: str = ""
 
     @classmethod
     def start(cls, project, *flags, **settings):
@@ -43,7 +44,7 @@ class Server:
             line = process.stderr.readline()
             assert line, lines
             lines += line
-        return cls(process, int(port[1]), audit_log)
+        return cls(process, int(port[1]), audit_log, said_at_start=lines)
 
     @property
     def headers(self):
@@ -59,6 +60,11 @@ class Server:
     def request(self, *arguments, **options):
         with self.open(*arguments, **options) as response:
             return Reply(response.status, response.headers, response.read())
+
+    def tool(self, name, **arguments):
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        headers = {"Content-Type": "application/json", "MCP-Protocol-Version": "2025-11-25"}
+        return self.request("POST", "/mcp", message, headers).json()
 
     def session(self, **terms):
         return Session(self, self.request("POST", "/sessions", terms).json())

@@ -143,7 +143,8 @@ def test_a_websocket_takes_stdin_and_cancel(session):
         assert [json.loads(message)["outcome"] for message in socket] == ["exited"]
     assert socket.close_code == 1000
 
-    for order, expected in [({"type": "cancel"}, ["exit"]), ({"type": "dance"}, ["error", "exit"])]:
+    wrong = [{"type": "dance"}, {"type": "stdin", "data": "one"}, {"type": "stdin", "text": 1}]
+    for order, expected in [({"type": "cancel"}, ["exit"]), *((order, ["error", "exit"]) for order in wrong)]:
         with socket_to(session) as socket:
             socket.send(json.dumps({"command": "sleep 778"}))
             socket.send(json.dumps(order))
@@ -164,6 +165,13 @@ def test_a_websocket_follows_the_log_until_the_session_ends(session):
         assert (
             "".join(json.loads(message)["text"] for message in socket) == "$ echo before\nbefore\n$ echo after\nafter\n"
         )
+
+
+def test_a_long_binary_log_comes_in_messages_that_a_default_client_takes(session):
+    session.output("head -c 300000 /dev/urandom")
+    with socket_to(session, "/logs") as socket:
+        session.request("DELETE")
+        assert sum(len(base64.b64decode(json.loads(message).get("text_base64", ""))) for message in socket) >= 300_000
 
 
 def test_a_session_is_as_hardened_as_a_run(session):

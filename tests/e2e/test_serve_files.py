@@ -48,13 +48,18 @@ def test_a_file_comes_back_byte_for_byte_whatever_its_name_or_type(session):
         written = session.request("PUT", "/files/a%20b/%C3%A9%25+.bin", content, {"Content-Type": media}).json()
         assert written == {"path": "/app/a b/é%+.bin", "size": len(content)}
         assert session.request("GET", "/files/a%20b/%C3%A9%25+.bin").body == content
-    session.request("PUT", "/files/empty", b"").json()
+    session.request("PUT", "/files/empty?executable=False", b"").json()
+    assert session.request("PUT", "/files/empty?executable=maybe", b"").error == (400, "bad_request")
+    assert session.request("PUT", "/files/a%20b", b"").error == (409, "is_a_folder")
     session.request("PUT", "/files/run?executable=true", iter([b"#!/bin/sh\n", b"echo ran"])).json()
     assert (session.request("GET", "/files/empty").body, session.output(["./run"])) == (b"", "ran\n")
-    assert [(entry["path"], entry["type"]) for entry in session.request("GET", "/files").json()["entries"]] == [
-        ("a b", "directory"),
-        ("empty", "file"),
-        ("run", "file"),
+    assert [
+        (entry["path"], entry["type"], entry["executable"])
+        for entry in session.request("GET", "/files").json()["entries"]
+    ] == [
+        ("a b", "directory", False),
+        ("empty", "file", False),
+        ("run", "file", True),
     ]
     assert (session.request("DELETE", "/files/a%20b").status, paths(session)) == (204, ["empty", "run"])
     assert session.request("GET", "/files/a%20b").error == (404, "no_such_file")
@@ -127,6 +132,17 @@ def test_an_upload_that_fails_leaves_the_old_file(session):
         )
     wait_for(lambda: len(session.server.audit("transfer_end")) > earlier, "the transfer to end")
     assert (paths(session), session.request("GET", "/files/a").body[:6]) == (["a"], b"oldold")
+
+
+@pytest.mark.parametrize("route", ["/files/a", "/archive/"])
+def test_an_upload_that_is_killed_leaves_no_draft(session, route):
+    def body():
+        yield tar_of(("a", bytes(200_000)))[:150_000]
+        wait_for(lambda: paths(session), "the draft")
+        # Killing its own parent has every process of the session killed.
+        session.run("kill -KILL $PPID; sleep 5")
+
+    assert (session.request("PUT", route, body()).status, paths(session)) == (409, [])
 
 
 def test_slow_clients_are_cut_off_and_hold_up_nobody(session):

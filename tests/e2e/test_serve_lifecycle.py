@@ -1,10 +1,12 @@
 """Sessions, tokens and the pool, and the server's start and end."""
 
+import http.client
 import json
 import signal
 import ssl
 import subprocess
 import urllib.request
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -14,7 +16,7 @@ from harness import BINARY, FIXTURES, TEST_LABEL, docker, docker_shim, inspect, 
 from openapi_spec_validator import validate
 from server import Server
 from websockets.sync.client import connect
-from world import write_certificates
+from world import World, internal_network, write_certificates
 
 
 @pytest.mark.docker
@@ -125,6 +127,32 @@ def test_the_pool_hands_each_sandbox_out_once(project):
 
 
 @pytest.mark.docker
+def test_a_client_that_leaves_frees_its_place_and_a_delete_wins_over_a_reset(project):
+    # Docker waits for as long as the file `hold` is there.
+    shim = docker_shim(project, f"cd {project.path}; while [ -e hold ]; do touch held; sleep 0.05; done")
+    server = Server.start(project, MAX_SESSIONS="1", **shim)
+    hold, held = project.write("hold", ""), project.path / "held"
+    leaver = http.client.HTTPConnection("127.0.0.1", server.port)
+    leaver.request("POST", "/sessions", headers=server.headers)
+    wait_for(held.exists, "the image to be looked for")
+    leaver.close()
+    wait_for(lambda: server.metric('requests_refused_total{status="503"}'), "the request to be given up", 10)
+    hold.unlink()
+    session = server.session()
+
+    held.unlink()
+    hold.touch()
+    with ThreadPoolExecutor() as pool:
+        resetting = pool.submit(session.request, "POST", "/reset")
+        wait_for(held.exists, "the new sandbox to be started")
+        deleting = pool.submit(session.request, "DELETE")
+        wait_for(lambda: session.request("GET").status == 404, "the session to end")
+        hold.unlink()
+        assert (deleting.result().status, resetting.result().error) == (204, (404, "no_such_session"))
+    server.stop()
+
+
+@pytest.mark.docker
 def test_sigterm_lets_a_running_command_finish(project):
     server = Server.start(project)
     session = server.session()
@@ -173,6 +201,50 @@ def test_the_network_goes_through_the_lists_and_sigkill_leaves_nothing_running(p
     wait_for(lambda: len(server.leftovers()) == 1, "all but the network to go")
     Server.start(project).stop()
     assert server.leftovers() == []
+
+
+INDEX = """
+import http.server, ssl
+server = http.server.ThreadingHTTPServer(("", 443), http.server.SimpleHTTPRequestHandler)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("server.pem")
+server.socket = context.wrap_socket(server.socket, server_side=True)
+print("ready", flush=True)
+server.serve_forever()
+"""
+
+
+@pytest.mark.docker
+def test_pip_installs_from_a_stand_in_for_pypi(project, agent_image):
+    folder = project.path / "index"
+    (folder / "simple/answer").mkdir(parents=True)
+    write_certificates(folder, ["pypi.org"])
+    with zipfile.ZipFile(folder / "simple/answer/answer-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("answer.py", "def main(): print(42)")
+        for name, text in {
+            "METADATA": "Metadata-Version: 2.1\nName: answer\nVersion: 1\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+            "entry_points.txt": "[console_scripts]\nanswer = answer:main\n",
+            "RECORD": "",
+        }.items():
+            wheel.writestr("answer-1.dist-info/" + name, text)
+
+    with internal_network("--opt", "com.docker.network.bridge.inhibit_ipv4=true") as network:
+        index = docker(
+            *("run", "--detach", "--label", TEST_LABEL, "--network", network, "--network-alias=pypi.org"),
+            *("--dns=127.0.0.1", "--user=0", f"--volume={folder}:/index:ro", "--workdir=/index"),
+            *(agent_image, "python", "-c", INDEX),
+        )
+        try:
+            wait_for(lambda: "ready" in docker("logs", index), "the index")
+            world = World(network, inspect(index)["NetworkSettings"]["Networks"][network]["IPAddress"], folder)
+            server = Server.start(project, *world.flags, DISABLE_NETWORK="false")
+            assert server.session().output("pip install -q answer && answer") == "42\n"
+            server.stop()
+            assert {(entry["host"], entry["allowed"]) for entry in server.audit("egress")} == {("pypi.org", True)}
+        finally:
+            project.stop_all()
+            docker("rm", "--force", index)
 
 
 @pytest.mark.docker
@@ -238,8 +310,27 @@ def test_a_missing_layer_gives_no_session(project):
     assert server.request("GET", "/health").json() == {"status": "ok"}
 
 
+def test_a_connection_outlives_a_request_that_states_no_length(project):
+    server = Server.start(project)
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=5)
+    for _ in range(2):
+        connection.request("DELETE", "/sessions?label=a=b", headers=server.headers)
+        assert json.load(connection.getresponse()) == {"deleted": []}
+    connection.close()
+
+
+def test_an_empty_variable_does_not_hide_the_env_files_token(project):
+    project.write(".env", "MCP_AUTH_TOKEN=from-the-file")
+    server = Server.start(project, MCP_AUTH_TOKEN="")
+    assert [replace(server, token=token).request("GET", "/sessions").status for token in ("", "from-the-file")] == [
+        401,
+        200,
+    ]
+
+
 def test_without_a_token_it_serves_only_loopback_and_no_other_site(project):
     assert "MCP_AUTH_TOKEN" in project.call("serve", "--host", "0.0.0.0", "--port", 0).err
     server = Server.start(project, MCP_AUTH_TOKEN="")
+    assert "no token is set" in server.said_at_start
     given = [{}, {"Origin": "http://rebound.test"}, {"Host": "rebound.test"}]
     assert [server.request("GET", "/sessions", None, headers).status for headers in given] == [200, 403, 403]
