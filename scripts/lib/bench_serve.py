@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-BINARY = "build/mcpsidecar"
+BINARY = os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")
 SESSIONS, EXECS, GIGABYTE = 50, 10_000, 1 << 30
 ISOLATED = ["--label=mcpsidecar.bench", "--network=none"]
 PEER = """
