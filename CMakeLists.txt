@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(mcpsidecar VERSION 0.1.0 LANGUAGES CXX)
 
 option(MCPSIDECAR_TESTS "Build the unit tests" ON)
-option(MCPSIDECAR_WERROR "Treat warnings as errors" OFF)
+
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -30,15 +30,19 @@ mcpsidecar_folder(guest USES link)
 mcpsidecar_folder(sandbox USES link)
 mcpsidecar_folder(gateway USES mcp record)
 mcpsidecar_folder(demo USES mcp)
+mcpsidecar_folder(workspace USES link)
+mcpsidecar_folder(report USES record workspace)
 mcpsidecar_folder(session USES engine mcp record sandbox)
-mcpsidecar_folder(run USES demo gateway probe session)
+mcpsidecar_folder(run USES demo gateway probe report session)
 mcpsidecar_folder(serve USES session LIBRARIES ${YAML_LIBRARY})
 mcpsidecar_folder(cli USES guest run serve)
 
 mcpsidecar_embed(mcpsidecar_base
   sandbox_spec.toml
   agent/sandbox_agent/*.py
+  examples/*
   sidecar/*
+  src/cli/assets/*
   src/demo/assets/*
   src/policy/assets/*
   src/serve/assets/*
@@ -49,7 +53,7 @@ set_source_files_properties(src/base/self.cpp PROPERTIES
 add_executable(mcpsidecar src/main.cpp)
 target_link_libraries(mcpsidecar PRIVATE mcpsidecar_cli)
 # The build id names the volume that carries this binary into containers.
-target_link_options(mcpsidecar PRIVATE -static-pie -Wl,--build-id=sha1 -Wl,--gc-sections -Wl,-z,relro,-z,now
+target_link_options(mcpsidecar PRIVATE -static-pie -Wl,--build-id=sha1 -Wl,-z,relro,-z,now
   $<$<CONFIG:Release>:-s>)
 
 if(MCPSIDECAR_TESTS)

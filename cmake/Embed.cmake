@@ -1,8 +1,12 @@
-# mcpsidecar_embed(TARGET GLOB...) compiles the matching files into TARGET, for base/embedded.hpp.
+# mcpsidecar_embed(TARGET FILE_OR_GLOB...) compiles the matching files into TARGET, for base/embedded.hpp.
 function(mcpsidecar_embed target)
+  set(files ${ARGN})
+  list(FILTER files EXCLUDE REGEX "\\*")
+  list(FILTER ARGN INCLUDE REGEX "\\*")
   list(TRANSFORM ARGN PREPEND "${PROJECT_SOURCE_DIR}/" OUTPUT_VARIABLE patterns)
-  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ${patterns})
-  list(FILTER files EXCLUDE REGEX "__pycache__|^build|/sandbox_spec.toml$")
+  file(GLOB_RECURSE matched CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ${patterns})
+  list(FILTER matched EXCLUDE REGEX "__pycache__|/\\.docker_sandbox/")
+  list(APPEND files ${matched})
   set(arrays "")
   set(rows "")
   foreach(name IN LISTS files)

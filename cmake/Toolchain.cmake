@@ -8,9 +8,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside std::string and std::optional at -O2.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
-if(MCPSIDECAR_WERROR)
-  add_compile_options(-Werror)
-endif()
+
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

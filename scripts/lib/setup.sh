@@ -25,7 +25,7 @@ configure() {
   install_packages ca-certificates g++ cmake ninja-build ccache libboost-dev libboost-filesystem-dev libcli11-dev \
     libfmt-dev libgmock-dev libgtest-dev librapidcheck-dev libseccomp-dev libspdlog-dev libssl-dev \
     libpcre2-dev libtomlplusplus-dev libvalijson-dev libzstd-dev nlohmann-json3-dev zlib1g-dev \
-    libarchive-dev libyaml-cpp-dev
+    libarchive-dev libyaml-cpp-dev libdtl-dev
   # Without micromamba, CMake downloads the header itself.
   if [[ ! -f build/httplib/include/httplib.h ]] && command -v micromamba >/dev/null; then
     micromamba create -q -y -p "$PWD/build/httplib" -c conda-forge --no-deps 'cpp-httplib>=0.43' >&2 || true

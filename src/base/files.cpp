@@ -46,11 +46,15 @@ std::optional<std::string> try_read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view content) {
+  replace_file(path, [&](int draft) { write_all(draft, content, path.string()); });
+}
+
+void replace_file(const fs::path& path, const std::function<void(int)>& write) {
   const fs::path draft = path.parent_path() / fmt::format(".draft-{}", random_hex(8));
   const Fd fd(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!fd) throw system_error("write", path.string());
   try {
-    write_all(fd.get(), content, path.string());
+    write(fd.get());
     if (::rename(draft.c_str(), path.c_str()) != 0) throw system_error("write", path.string());
   } catch (const Error&) {
     ::unlink(draft.c_str());
@@ -89,6 +93,20 @@ void make_directories(const fs::path& path) {
   if (failure) throw Error("create", path.string(), failure.message());
 }
 
+fs::path real_path(const fs::path& path) {
+  return (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
+}
+
+bool is_within(const fs::path& inner, const fs::path& outer) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+fs::path near_path(const fs::path& path) {
+  std::error_code no_folder;
+  const fs::path relative = path.lexically_relative(fs::current_path(no_folder));
+  return relative.empty() || *relative.begin() == ".." ? path : relative;
+}
+
 fs::path state_directory(std::string_view name) {
   const char* const remedy = "set XDG_STATE_HOME to a folder that you can write";
   fs::path root = host_variable("XDG_STATE_HOME").value_or("");
@@ -101,8 +119,8 @@ fs::path state_directory(std::string_view name) {
   return root / name;
 }
 
-TemporaryDirectory::TemporaryDirectory() {
-  std::string name = fs::temp_directory_path() / "mcpsidecar-XXXXXX";
+TemporaryDirectory::TemporaryDirectory(const fs::path& parent) {
+  std::string name = parent / "mcpsidecar-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) throw system_error("create", name);
   path_ = name;
 }

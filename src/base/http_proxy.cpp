@@ -7,12 +7,8 @@
 namespace mcpsidecar::http {
 namespace {
 
-std::string either_case(const std::string& name) {
-  return host_variable(lower(name)).value_or(host_variable(name).value_or(""));
-}
-
 bool bypasses_proxy(const std::string& host) {
-  const std::string exceptions = lower(either_case("NO_PROXY"));
+  const std::string exceptions = lower(proxy_variable("NO_PROXY"));
   for (std::string_view entry : split(exceptions, ',')) {
     entry = trim(entry);
     if (entry.starts_with('.')) entry.remove_prefix(1);
@@ -23,9 +19,13 @@ bool bypasses_proxy(const std::string& host) {
 
 }  // namespace
 
+std::string proxy_variable(const std::string& name) {
+  return host_variable(lower(name)).value_or(host_variable(name).value_or(""));
+}
+
 std::optional<Url> proxy_from_environment(const Url& url) {
   const std::string name = url.tls ? "HTTPS_PROXY" : "HTTP_PROXY";
-  const std::string setting = either_case(name);
+  const std::string setting = proxy_variable(name);
   if (setting.empty() || bypasses_proxy(url.host)) return std::nullopt;
   auto proxy = Url::parse(contains(setting, "://") ? setting : "http://" + setting);
   if (!proxy || proxy->tls) throw Error("use", name, "it is not an http:// URL");

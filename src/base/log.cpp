@@ -2,9 +2,11 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <unistd.h>
 
 #include <atomic>
 
+#include "mcpsidecar/base/environment.hpp"
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/text.hpp"
 
@@ -12,6 +14,7 @@ namespace mcpsidecar::log {
 namespace {
 
 std::atomic<Level> least_shown{Level::kStatus};
+std::atomic<bool> raw_terminal{false};
 
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
@@ -37,9 +40,17 @@ void write(Level level, std::string_view message) {
   if (level == Level::kWarning) text = "warning: ";
   if (level == Level::kError) text = "error: ";
   // Later lines are indented, so quoted text can't pass for a message of ours.
-  for (const char c : printable(message, true)) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
+  for (const char c : printable(message, true))
+    text += c == '\n' ? std::string(raw_terminal ? "\r\n  " : "\n  ") : std::string(1, c);
+  if (raw_terminal) text += '\r';
   logger().log(level == Level::kDebug ? spdlog::level::debug : spdlog::level::info,
                spdlog::string_view_t(text));
+}
+
+void set_raw_terminal(bool raw) { raw_terminal = raw; }
+
+bool wants_colour(int fd) {
+  return ::isatty(fd) != 0 && !host_variable("NO_COLOR") && host_variable("TERM") != "dumb";
 }
 
 void report(const std::exception& error) {

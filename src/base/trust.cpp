@@ -1,10 +1,12 @@
 #include "mcpsidecar/base/trust.hpp"
 
+#include <openssl/sha.h>
 #include <unistd.h>
 
 #include <set>
 
 #include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/hash.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar {
@@ -50,6 +52,42 @@ std::string load_ca_bundle(const std::optional<fs::path>& extra) {
     if (seen.insert(certificate).second) bundle += certificate;
   }
   return bundle;
+}
+
+std::string java_trust_store(const std::string& bundle) {
+  std::string store;
+  const auto number = [&](std::uint64_t value, int width) {
+    while (width-- > 0) store += static_cast<char>(value >> (8 * width));
+  };
+  const auto text = [&](std::string_view bytes, int width) {
+    number(bytes.size(), width);
+    store += bytes;
+  };
+  Strings certificates;
+  for (const std::string& pem : certificates_in(bundle)) {
+    std::string body;
+    for (const std::string_view line : split(pem, '\n')) body += line.starts_with('-') ? "" : trim(line);
+    if (const auto der = base64_decode(body)) certificates.push_back(*der);
+  }
+  constexpr int kVersion = 2;
+  constexpr int kTrustedCertificate = 2;
+  number(0xfeedfeed, 4);
+  number(kVersion, 4);
+  number(certificates.size(), 4);
+  for (const std::string& der : certificates) {
+    number(kTrustedCertificate, 4);
+    text(sha256_hex(der), 2);
+    number(0, 8);
+    text("X.509", 2);
+    text(der, 4);
+  }
+  // The format's checksum: the password in UTF-16, a fixed phrase, and the file.
+  std::string summed;
+  for (const char c : std::string_view("changeit")) summed += {'\0', c};
+  summed += "Mighty Aphrodite" + store;
+  std::array<unsigned char, SHA_DIGEST_LENGTH> sum{};
+  ::SHA1(reinterpret_cast<const unsigned char*>(summed.data()), summed.size(), sum.data());
+  return store.append(sum.begin(), sum.end());
 }
 
 }  // namespace mcpsidecar

@@ -6,6 +6,7 @@
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/engine/images.hpp"
 #include "mcpsidecar/run/lease.hpp"
+#include "mcpsidecar/workspace/shelf.hpp"
 
 namespace mcpsidecar::cli {
 
@@ -15,16 +16,20 @@ int clean(const CleanArguments& arguments) {
   const size_t containers = swept.removed.containers + orphans.containers;
   const size_t networks = swept.removed.networks + orphans.networks;
   const size_t images = arguments.images ? engine::remove_built_images() : 0;
+  const Bytes freed = arguments.caches ? workspace::Shelf(real_path(".")).clear() : 0;
   if (arguments.json) {
     fmt::print("{}", to_document({{"containers", containers},
                                   {"networks", networks},
                                   {"records", swept.records},
-                                  {"images_and_volumes", images}}));
+                                  {"images_and_volumes", images},
+                                  {"cache_bytes", freed}}));
   } else {
     fmt::print("Removed {} and {}{}. Finished {}.\n", count_of(containers, "container"),
                count_of(networks, "network"),
                arguments.images ? fmt::format(", and {} of mcpsidecar's images and volumes", images) : "",
                count_of(swept.records, "record"));
+    if (arguments.caches)
+      fmt::print("Removed {} of this project's caches and home folders.\n", format_size(freed));
   }
   return 0;
 }

@@ -13,12 +13,17 @@
 #include "mcpsidecar/guest/files.hpp"
 #include "mcpsidecar/guest/supervisor.hpp"
 #include "mcpsidecar/link/files.hpp"
+#include "mcpsidecar/policy/capabilities.hpp"
 #include "mcpsidecar/record/outcome.hpp"
+#include "mcpsidecar/record/stored_run.hpp"
 #include "mcpsidecar/run/canaries.hpp"
 #include "mcpsidecar/run/verdict.hpp"
+#include "mcpsidecar/workspace/inside.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
+
+const Strings kShells{"bash", "fish", "zsh"};
 
 // Declares the subcommands, and remembers which one to call.
 class CommandLine {
@@ -31,9 +36,15 @@ class CommandLine {
         ->type_name("DIR");
     app_.require_subcommand(0, 1)->fallthrough();
     app_.footer(
-        "Start with `mcpsidecar run --demo`, which needs no spec and no API key.\n"
-        "`mcpsidecar --test-sandbox [SPEC]` probes the containment of a spec's sandbox.");
+        "Examples:\n"
+        "  mcpsidecar run --demo            an agent and a scripted model, with no spec and no API key\n"
+        "  mcpsidecar run -- make test      a command on a copy of this folder, with no network\n"
+        "  mcpsidecar runs diff             what it changed; `runs apply` brings that back\n"
+        "  mcpsidecar init coding-agent     start a spec\n"
+        "  mcpsidecar --test-sandbox        probe the containment of a spec's sandbox");
     declare_run();
+    declare_shell();
+    declare_runs();
     declare_check();
     declare_init();
     declare_lock();
@@ -41,6 +52,40 @@ class CommandLine {
     declare_clean();
     declare_sidecar();
     declare_serve();
+    declare_helpers();
+  }
+
+  // Prints what the last word could become.
+  int complete(const Strings& words) {
+    const CLI::App* at = &app_;
+    for (const std::string& word : std::span(words).first(words.size() - 1)) {
+      if (word == "--") return 0;
+      for (const CLI::App* sub :
+           at->get_subcommands([&](const CLI::App* each) { return each->check_name(word); }))
+        at = sub;
+    }
+    const std::string previous = words.size() > 1 ? words[words.size() - 2] : "";
+    const CLI::Option* option = previous.starts_with("-") ? at->get_option_no_throw(previous) : nullptr;
+    Strings found;
+    if (option != nullptr && option->get_items_expected_max() > 0) {
+      found = values_for(previous);
+    } else if (words.back().starts_with('-')) {
+      for (const CLI::App* each : {at, static_cast<const CLI::App*>(&app_)}) {
+        for (const CLI::Option* flag : each->get_options()) {
+          for (const std::string& name : flag->get_lnames()) found.push_back("--" + name);
+        }
+      }
+    } else {
+      found =
+          values_for(at->get_parent() != nullptr && at->get_parent()->get_name() == "runs" ? "--continue"
+                                                                                           : at->get_name());
+      for (const CLI::App* sub : at->get_subcommands([](const CLI::App* /*each*/) { return true; }))
+        found.push_back(sub->get_name());
+    }
+    for (const std::string& word : std::set(found.begin(), found.end())) {
+      if (word.starts_with(words.back())) fmt::print("{}\n", word);
+    }
+    return 0;
   }
 
   int execute(Strings words) {
@@ -62,12 +107,15 @@ class CommandLine {
       const bool stray_word = app_.got_subcommand("run") && !extra.empty() && !extra.front().starts_with('-');
       const std::string command =
           app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
-      throw Error("", "", failure.what(),
-                  stray_word
-                      ? "a command goes after `--`"
-                      : fmt::format("`mcpsidecar {}--help` lists the flags; limits and grants go in the spec",
-                                    command));
+      throw Error(
+          "", "", failure.what(),
+          stray_word
+              ? "a command goes after `--`"
+              : fmt::format("`mcpsidecar {}--help` lists the flags; other limits and grants go in the spec",
+                            command));
     }
+    if (app_.got_subcommand("runs"))
+      std::ranges::move(std::exchange(run_.command, {}), std::back_inserter(runs_.paths));
     if (!run_.command.empty() && !app_.got_subcommand("run"))
       throw Error("", "", "only `run` takes a command after `--`");
     if (!action_) {
@@ -75,10 +123,26 @@ class CommandLine {
       return record::kOwnFailure;
     }
     if (verbose_) log::set_level(log::Level::kDebug);
+    adopt_proxy(host_.build.proxy);
     return action_();
   }
 
  private:
+  [[nodiscard]] Strings values_for(const std::string& word) const {
+    if (word == "init") return template_names();
+    if (word == "completion") return kShells;
+    if (word == "--fail-on") return run::fail_on_conditions();
+    Strings names;
+    if (word == "--capability")
+      std::ranges::transform(policy::all_capabilities(), std::back_inserter(names),
+                             &policy::Capability::name);
+    for (const fs::path& run :
+         word == "--continue" ? record::run_directories(host_.base()) : std::vector<fs::path>()) {
+      if (const std::string name = run.filename(); is_word(name, "-")) names.push_back(name);
+    }
+    return names;
+  }
+
   CLI::App* command(CLI::App& parent, const std::string& name, const std::string& description,
                     std::function<int()> action) {
     return parent.add_subcommand(name, description)->callback([this, action = std::move(action)] {
@@ -104,6 +168,109 @@ class CommandLine {
                      "The Docker network for image builds, such as host")
         ->type_name("NAME")
         ->envname("MCPSIDECAR_BUILD_NETWORK");
+    declare_proxy(command, build.proxy);
+  }
+
+  static void declare_proxy(CLI::App* command, std::string& url) {
+    command->add_option("--proxy", url, "Your network's HTTP proxy, or none (default: $HTTPS_PROXY)")
+        ->type_name("URL");
+  }
+
+  void declare_yes(CLI::App* command) {
+    command->add_flag("-y,--yes", host_.yes, "Don't ask about what the spec reaches on this machine");
+  }
+
+  // For `run` and `shell`.
+  void declare_sandbox(CLI::App* command) {
+    declare_spec(command, run_.spec);
+    command
+        ->add_option("--continue", run_.continued,
+                     "Start from an earlier run's workspace and home (default: the latest)")
+        ->type_name("[RUN]")
+        ->expected(0, 1)
+        ->default_str("latest");
+    declare_yes(command);
+    declare_network(command);
+    SpecFlags& flags = run_.flags;
+    for (CLI::Option* option :
+         {command->add_option("--allow-domain", flags.domains, "A host that may be reached")
+              ->type_name("HOST")
+              ->delimiter(','),
+          command->add_option("-e,--env", flags.variables, "A variable; without a value, the host's")
+              ->type_name("NAME[=VALUE]"),
+          command->add_option("--image", flags.image, "The base image")->type_name("NAME"),
+          command->add_option("--apt", flags.apt, "A Debian package to install")->type_name("PACKAGE"),
+          command->add_option("--pip", flags.pip, "A Python package to install")->type_name("PACKAGE"),
+          command->add_option("--capability", flags.capabilities, "A capability, such as network")
+              ->type_name("NAME")
+              ->delimiter(','),
+          command->add_option("--workspace", flags.workspace, "The folder to work on a copy of")
+              ->type_name("DIR"),
+          command->add_option("--mount", flags.mounts, "A file or folder of the host")
+              ->type_name("SOURCE:TARGET[:rw]"),
+          command->add_option("--host-port", flags.host_ports, "A port of the host's loopback")
+              ->type_name("PORT"),
+          command->add_option("--memory", flags.memory, "The memory limit, such as 4g")->type_name("SIZE"),
+          command->add_option("--timeout", flags.timeout, "The time limit, such as 10m")
+              ->type_name("TIME")}) {
+      option->allow_extra_args(false)->group("Added to the spec");
+    }
+  }
+
+  void declare_shell() {
+    auto* shell = command(app_, "shell", "Open a shell in the spec's sandbox",
+                          [this] { return open_shell(run_, host_); });
+    declare_sandbox(shell);
+    shell->footer(
+        "Examples:\n  mcpsidecar shell\n  mcpsidecar shell --continue      look around in what the latest "
+        "run left");
+  }
+
+  void declare_runs() {
+    auto* runs = app_.add_subcommand("runs", "Work with past runs")->require_subcommand(1);
+    runs->footer("RUN is a run's folder or its name, and by default the latest.");
+    const auto verb = [&](const char* name, const char* description, auto* action, const char* examples) {
+      auto* sub = command(*runs, name, description, [this, action] {
+                    return action(runs_, host_);
+                  })->footer(fmt::format("Examples:\n{}", examples));
+      sub->add_option("RUN", runs_.run, "A run's folder or its name (default: the latest)");
+      return sub;
+    };
+    auto* diff = verb("diff", "Show what the workload changed in its workspace", runs_diff,
+                      "  mcpsidecar runs diff --stat\n  mcpsidecar runs diff -- src README.md");
+    diff->add_flag("--stat", runs_.stat, "One line for each change");
+    auto* apply = verb("apply", "Bring its changes back: all of them, or none", runs_apply,
+                       "  mcpsidecar runs apply\n  mcpsidecar runs apply -- src/main.py\n  mcpsidecar runs "
+                       "apply --branch agent/fix");
+    apply->add_option("--branch", runs_.branch, "Make a branch of its commits, and leave the checkout alone")
+        ->type_name("NAME");
+    apply->add_flag("--allow-flagged", runs_.allow_flagged,
+                    "Also apply what the host would execute, such as hooks and CI files");
+    apply->add_option("--into", runs_.into, "Another checkout than the one that was copied")
+        ->check(CLI::ExistingDirectory);
+    for (CLI::App* sub : {diff, apply}) sub->add_option("PATH", runs_.paths, "Only these files and folders");
+    auto* suggest = verb("suggest", "Show the smallest change of the spec that allows what was refused",
+                         runs_suggest, "  mcpsidecar runs suggest --write");
+    suggest->add_flag("--write", runs_.write, "Make that change");
+    suggest->add_option("--spec", runs_.into, "Another spec than the run's")->type_name("FILE");
+    for (CLI::App* sub : {diff, suggest}) sub->add_flag("--json", runs_.json, "Print JSON");
+  }
+
+  void declare_helpers() {
+    auto* sub = command(app_, "doctor", "Check this machine, by starting a sandbox",
+                        [this] { return doctor(check_.json, host_); });
+    sub->add_flag("--json", check_.json, "Print JSON");
+    declare_network(sub);
+    command(app_, "schema", "Print a JSON Schema of the spec, for editors", print_schema)
+        ->footer(
+            "Example:\n  mcpsidecar schema > spec.schema.json     and start the spec with: #:schema "
+            "./spec.schema.json");
+    command(app_, "completion", "Print a shell's completion script",
+            [this] { return print_completion(word_); })
+        ->footer("Example:\n  source <(mcpsidecar completion bash)")
+        ->add_option("SHELL", word_)
+        ->required()
+        ->check(CLI::IsMember(kShells));
   }
 
   void declare_network(CLI::App* command) {
@@ -123,10 +290,18 @@ class CommandLine {
   void declare_run() {
     auto* run = command(app_, "run", "Run the workload in a sandbox: run [SPEC] [-- COMMAND...]",
                         [this] { return run_workload(run_, host_); });
-    declare_spec(run, run_.spec);
+    declare_sandbox(run);
+    run->add_flag("--no-tty", run_.no_terminal, "Give the workload no terminal, even if stdin is one");
     auto* demo =
         run->add_flag("--demo", run_.demo, "Run the bundled agent against a scripted model, with no API key");
-    run->footer("The flags of `mcpsidecar --help`, --base-directory and --verbose, work here too.");
+    run->footer(
+        "With no spec, a command works on a copy of this folder, with git and no network.\n"
+        "--base-directory and --verbose work here too.\n\nExamples:\n"
+        "  mcpsidecar run\n"
+        "  mcpsidecar run --allow-domain pypi.org,files.pythonhosted.org -- sh -c 'pip install pytest && "
+        "pytest'\n"
+        "  mcpsidecar run --continue -- pytest\n"
+        "  mcpsidecar run --host-port 5432 --env PGPASSWORD --apt postgresql-client -- psql -h localhost");
     run->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
     run->add_option("--fail-on", run_.fail_on,
                     "Exit with 125 if the workload succeeds, but one of these came about")
@@ -134,7 +309,7 @@ class CommandLine {
         ->allow_extra_args(false)
         ->check(CLI::IsMember(run::fail_on_conditions()))
         ->type_name("LIST");
-    declare_network(run);
+
     demo->excludes("--egress-network")->excludes("--dns");
     declare_test(run);
   }
@@ -144,7 +319,8 @@ class CommandLine {
     auto* probes =
         run->add_flag("--test-sandbox", run_.test_sandbox, "Run the probes in place of the workload")
             ->group("Probes")
-            ->excludes("--fail-on");
+            ->excludes("--fail-on")
+            ->excludes("--continue");
     for (CLI::Option* option :
          {run->add_flag("--list-probes", test.every_probe, "Show a row for each probe"),
           run->add_flag("--compare-docker", test.compare, "Also run them under plain `docker run`"),
@@ -167,10 +343,17 @@ class CommandLine {
   }
 
   void declare_init() {
-    auto* sub = command(app_, "init", "Start a spec", [this] { return init(mcp_json_, output_); });
+    auto* sub = command(app_, "init", "Start a spec", [this] {
+      return mcp_json_.empty() ? init_template(word_, output_) : init(mcp_json_, output_);
+    });
+    sub->footer(
+        fmt::format("Templates: {}\n\nExamples:\n  mcpsidecar init\n  mcpsidecar init node -o "
+                    "demo/sandbox_spec.toml\n  mcpsidecar init --from-mcp-json .mcp.json",
+                    fmt::join(template_names(), ", ")));
+    auto* name = sub->add_option("TEMPLATE", word_)->capture_default_str();
     sub->add_option("--from-mcp-json", mcp_json_, "Import the mcpServers file of a desktop client")
         ->type_name("FILE")
-        ->required();
+        ->excludes(name);
     sub->add_option("-o,--output", output_, "The spec to write; - for stdout")
         ->type_name("FILE")
         ->capture_default_str();
@@ -181,6 +364,7 @@ class CommandLine {
                         [this] { return write_lock(run_.spec, check_lock_, host_); });
     declare_spec(sub, run_.spec);
     sub->add_flag("--check", check_lock_, "Write nothing, and exit with 1 if the lock file is out of date");
+    declare_yes(sub);
     declare_network(sub);
   }
 
@@ -191,15 +375,18 @@ class CommandLine {
     declare_spec(build, run_.spec);
     declare_build(build, host_.build);
     command(*image, "pull", "Pull the default base, unless the engine has it", image_pull);
-    declare_ca_bundle(command(*image, "bootstrap", "Make the default base with mmdebstrap, with no registry",
-                              [this] { return image_bootstrap(host_.build); }),
-                      host_.build.ca_bundle);
+    auto* bootstrap = command(*image, "bootstrap", "Make the default base with mmdebstrap, with no registry",
+                              [this] { return image_bootstrap(host_.build); });
+    declare_ca_bundle(bootstrap, host_.build.ca_bundle);
+    declare_proxy(bootstrap, host_.build.proxy);
   }
 
   void declare_clean() {
     auto* sub = command(app_, "clean", "Remove the containers and networks of runs that have ended",
                         [this] { return clean(clean_); });
     sub->add_flag("--images", clean_.images, "Also remove the images and volumes that mcpsidecar built");
+    sub->add_flag("--caches", clean_.caches,
+                  "Also remove the caches and kept home folders of the project in this folder");
     sub->add_flag("--json", clean_.json, "Print JSON");
   }
 
@@ -219,6 +406,7 @@ class CommandLine {
     sub->add_option("--resources", sidecar_.resources, "Serve this folder's files as resources")
         ->check(CLI::ExistingDirectory);
     sub->add_flag("--no-auth", sidecar_.no_auth, "Listen beyond loopback without MCP_SIDECAR_TOKEN");
+    declare_yes(sub);
     declare_network(sub);
   }
 
@@ -247,6 +435,9 @@ class CommandLine {
   bool verbose_ = false;
   HostArguments host_;
   RunArguments run_;
+  RunsArguments runs_;
+  // A template's name, or a shell's.
+  std::string word_ = "workspace";
   std::string mcp_json_;
   std::string output_ = kDefaultSpec;
   bool check_lock_ = false;
@@ -261,7 +452,11 @@ int dispatch(Strings words) {
   if (words == Strings{"internal-supervisor"}) return guest::supervise();
   if (!words.empty() && words[0] == link::files::kCommand)
     return guest::move_files({words.begin() + 1, words.end()});
-  if (words == Strings{"internal-sidecar"}) return gateway::serve_in_sandbox();
+  if (words.size() == 2 && words[0] == "internal-sidecar") return gateway::serve_in_sandbox(words[1]);
+  if (!words.empty() && words[0] == workspace::kInsideCommand)
+    return workspace::work_inside({words.begin() + 1, words.end()});
+  if (words.size() > 1 && words[0] == "internal-complete")
+    return CommandLine().complete({words.begin() + 1, words.end()});
   if (words == Strings{"internal-demo"}) return demo::serve_in_sandbox();
   if (words == Strings{"internal-canary"}) return run::serve_canary();
   if (words == Strings{"internal-outsider"}) return run::serve_outsider();

@@ -1,4 +1,8 @@
+#include <cstdlib>
+
 #include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/base/trust.hpp"
 #include "mcpsidecar/cli/commands.hpp"
 
@@ -9,12 +13,30 @@ std::string trusted_certificates(const std::string& flag) {
   return load_ca_bundle(file ? std::optional<fs::path>(*file) : std::nullopt);
 }
 
+void adopt_proxy(const std::string& flag) {
+  if (flag.empty()) return;
+  if (flag != "none") policy::ParentProxy::parse(flag, "");
+  const std::string url = contains(flag, "://") ? flag : "http://" + flag;
+  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"})
+    flag == "none" ? ::unsetenv(name) : ::setenv(name, url.c_str(), 1);
+}
+
 run::Options options_for(const HostArguments& arguments, const fs::path& default_base) {
   run::Options options{
       .base_directory = arguments.base_directory.empty() ? default_base : fs::path(arguments.base_directory),
       .ca_bundle_pem = trusted_certificates(arguments.build.ca_bundle),
       .build_network = arguments.build.build_network,
       .egress_network = arguments.egress_network};
+  // The host's proxy is no way into a Docker network that the user has named.
+  if (arguments.egress_network.empty() || !arguments.build.proxy.empty()) {
+    const std::string secure = http::proxy_variable("HTTPS_PROXY");
+    try {
+      options.proxy = policy::ParentProxy::parse(secure.empty() ? http::proxy_variable("HTTP_PROXY") : secure,
+                                                 http::proxy_variable("NO_PROXY"));
+    } catch (const Error& error) {
+      log::warning("{}, so Squid connects directly", error.what());
+    }
+  }
   for (const std::string& resolver : arguments.resolvers) {
     const auto address = Cidr::parse(resolver);
     if (!address || !address->is_single()) throw Error("", "--dns " + resolver, "expected an IP address");

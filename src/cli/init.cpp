@@ -1,11 +1,54 @@
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <ranges>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/policy/import.hpp"
+#include "mcpsidecar/policy/keys.hpp"
 
 namespace mcpsidecar::cli {
+
+Strings template_names() {
+  Strings names;
+  for (const auto& [path, content] : embedded_folder("examples/")) {
+    if (const auto [name, file] = split_once(path, '/'); file == kDefaultSpec) names.emplace_back(name);
+  }
+  return names;
+}
+
+int init_template(const std::string& name, const std::string& output) {
+  const FileSet given = embedded_folder("examples/" + name + "/");
+  if (!given.contains(kDefaultSpec))
+    throw Error("", name, "there is no such template", suggest(name, template_names()));
+  if (output == "-") {
+    write_all(STDOUT_FILENO, given.at(kDefaultSpec), "to stdout");
+    return 0;
+  }
+  FileSet files;
+  for (const auto& [path, content] : given) {
+    const fs::path target = path == kDefaultSpec ? fs::path(output) : fs::path(output).parent_path() / path;
+    if (fs::exists(fs::symlink_status(target)))
+      throw Error(
+          "write", target.string(), "it already exists",
+          "nothing was written; name a spec in another folder with --output, or print it with --output -");
+    files[target] = content;
+  }
+  write_files(".", files);
+  log::status("wrote {}; `mcpsidecar check` shows what it allows, and `mcpsidecar run` runs it",
+              fmt::join(std::views::keys(files), ", "));
+  return 0;
+}
+
+int print_schema() {
+  write_all(STDOUT_FILENO, to_document(policy::spec_json_schema()), "to stdout");
+  return 0;
+}
 
 int init(const std::string& mcp_json, const std::string& output) {
   if (output != "-" && fs::exists(fs::symlink_status(output)))

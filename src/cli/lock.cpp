@@ -8,6 +8,7 @@
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/run/pinning.hpp"
 
@@ -62,6 +63,7 @@ int write_lock(const std::string& spec, bool check_only, const HostArguments& ho
                 "the built-in catalogue's definitions are part of mcpsidecar");
   const fs::path path = policy::lock_path(policy.spec.file);
   const policy::Pins before = earlier_pins(path, check_only);
+  ask_about_reach(policy, host);
   interrupt::install();
   const auto pins = run::fetch_pins(policy, options_for(host, state_directory("sidecar")));
   if (!pins) return record::kOwnFailure;

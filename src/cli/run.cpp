@@ -6,15 +6,29 @@
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/policy/lock.hpp"
+#include "mcpsidecar/record/stored_run.hpp"
+#include "mcpsidecar/run/terminal.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
 
-policy::Spec spec_for(const RunArguments& arguments) {
-  if (!arguments.spec.empty()) return policy::load_spec(arguments.spec);
-  return arguments.demo ? policy::parse_spec(embedded_file(kDefaultSpec), "the demo's spec")
-                        : policy::load_spec(kDefaultSpec);
+policy::Spec implied_spec(const std::string& flags) {
+  policy::Spec spec = policy::parse_spec(kImpliedSpec, kDefaultSpec, flags);
+  const policy::WorkspaceSpec& workspace = spec.workspace.value();
+  if (workspace.line != policy::kCommandLine &&
+      is_within(real_path(host_variable("HOME").value_or("/")), workspace.path))
+    throw Error("copy", workspace.path.string(), "your whole home folder would go in, with its keys",
+                "run it in a project's folder, or name one with --workspace");
+  return spec;
+}
+
+policy::Spec spec_for(const RunArguments& arguments, const std::string& flags) {
+  if (!arguments.spec.empty()) return policy::load_spec(arguments.spec, policy::Lock::kRead, flags);
+  if (arguments.demo) return policy::parse_spec(embedded_file(kDefaultSpec), "the demo's spec", flags);
+  if (!arguments.command.empty() && !fs::exists(fs::symlink_status(kDefaultSpec))) return implied_spec(flags);
+  return policy::load_spec(kDefaultSpec, policy::Lock::kRead, flags);
 }
 
 }  // namespace
@@ -27,12 +41,24 @@ int run_workload(const RunArguments& arguments, const HostArguments& host) {
   }
   // Stand-ins answer for the default upstream, whatever the host's variables say.
   const bool stand_ins = arguments.demo || arguments.test_sandbox;
-  const policy::Policy policy =
-      policy::resolve(spec_for(arguments), stand_ins ? Environment() : host_environment(), arguments.command);
   run::Options options = options_for(host);
+  options.spec_flags = as_toml(arguments.flags);
   options.fail_on = arguments.fail_on;
   options.keep_container = arguments.keep_container;
   options.demo = arguments.demo;
+  options.terminal = !stand_ins && !arguments.no_terminal && run::has_terminal();
+  if (stand_ins) options.proxy.reset();
+  if (!arguments.continued.empty())
+    options.continued = record::find_run(options.base_directory, arguments.continued);
+
+  policy::Spec spec = spec_for(arguments, options.spec_flags);
+  if (options.terminal && !spec.states_limit("timeout")) spec.limits.timeout = policy::kNoTimeout;
+  std::optional<run::Belongings> belongings;
+  if (!arguments.test_sandbox) belongings.emplace(spec, options);
+  policy::Policy policy =
+      policy::resolve(std::move(spec), stand_ins ? Environment() : host_environment(), arguments.command);
+  if (stand_ins) policy.sidecar_relays.clear();
+  if (!arguments.demo || !arguments.spec.empty()) ask_about_reach(policy, host);
   if (std::ranges::count(options.fail_on, "lock-drift") != 0 && policy.spec.mcp &&
       !policy.spec.mcp->servers.empty() && policy.spec.mcp->lock.empty())
     log::warning("there is no {}, so no tool can drift from it; `mcpsidecar lock` writes one",
@@ -48,8 +74,18 @@ int run_workload(const RunArguments& arguments, const HostArguments& host) {
         "server is a stand-in, both on a network with no way out. No key is used.");
   }
   interrupt::install();
-  return arguments.test_sandbox ? run::test_sandbox(policy, options, arguments.test)
-                                : run::perform(policy, options);
+  return belongings ? run::perform(policy, options, *belongings)
+                    : run::test_sandbox(policy, options, arguments.test);
+}
+
+int open_shell(RunArguments arguments, const HostArguments& host) {
+  arguments.command = {"sh", "-c", "if [ -x /bin/bash ]; then exec /bin/bash; else exec sh; fi"};
+  const policy::Spec spec = spec_for(arguments, as_toml(arguments.flags));
+  if (spec.profile.value == policy::Profile::kLocked && !spec.grants("shell_access")) {
+    log::status(R"(a shell has to start processes, so "shell_access" is added for this run)");
+    arguments.flags.capabilities.emplace_back("shell_access");
+  }
+  return run_workload(arguments, host);
 }
 
 }  // namespace mcpsidecar::cli

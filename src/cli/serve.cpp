@@ -56,7 +56,8 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
                             {options.ca_bundle_pem, options.build_network},
                             options.egress_network,
                             options.resolvers,
-                            options.subnet_range};
+                            options.subnet_range,
+                            options.proxy};
   arguments.transport == "stdio" ? serve::serve_stdio(config, place) : serve::serve_http(config, place);
   try {
     engine::remove_run(run_id);

@@ -6,6 +6,7 @@
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/gateway/gateway.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/policy/spec.hpp"
@@ -49,6 +50,7 @@ void serve_http(gateway::Gateway& gateway, const SidecarArguments& arguments,
 int sidecar(const SidecarArguments& arguments, const HostArguments& host) {
   const bool stdio = arguments.transport == "stdio";
   const policy::Policy policy = policy_for(arguments);
+  if (!stdio) ask_about_reach(policy, host);
   const mcp::HttpEndpoint endpoint = stdio ? mcp::HttpEndpoint() : endpoint_for(arguments);
 
   const fs::path path =

@@ -86,10 +86,10 @@ void mount(Flags& flags, const ContainerSpec& spec) {
 
 void connect(Flags& flags, const ContainerSpec& spec) {
   flags.add("--network={}", spec.network);
+  for (const auto& [name, address] : spec.hosts) flags.add("--add-host={}:{}", name, address);
   if (spec.network == "none") return;
   if (!spec.address.empty()) flags.add("--ip={}", spec.address);
   for (const std::string& alias : spec.aliases) flags.add("--network-alias={}", alias);
-  for (const auto& [name, address] : spec.hosts) flags.add("--add-host={}:{}", name, address);
   for (const std::string& resolver : spec.resolvers) flags.add("--dns={}", resolver);
   if (spec.outward) return;
   // Docker's own resolver would forward lookups out of an internal network. The first flag points it at

@@ -107,7 +107,7 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   for (const policy::Policy& server : policy.servers) want(server.image, images.servers[server.spec.name]);
   Strings names;
   for (const auto& recipe : recipes) names.push_back(recipe.base);
-  const std::vector<Json> bases = inspect(kInspectImage, names);
+  const std::vector<Json> bases = names.empty() ? std::vector<Json>() : inspect(kInspectImage, names);
   for (size_t i = 0; i < recipes.size(); ++i) {
     names[i] = recipes[i].tag(text_member(bases[i].is_null() ? fetch_base(recipes[i].base) : bases[i], "Id"));
   }

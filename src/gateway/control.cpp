@@ -87,7 +87,7 @@ class HostsProgram final : public mcp::Program {
 };
 
 // It listens only once its servers are connected, and that is when the host takes it to be ready.
-void serve(Host& host, const Configuration& configuration) {
+void serve(Host& host, const Configuration& configuration, const std::string& address) {
   const Setup setup{configuration.secrets, configuration.ca_bundle_pem,
                     [&](std::string_view event, Json fields) { host.record(event, std::move(fields)); },
                     [&](const std::string& name) { return std::make_shared<HostsProgram>(host, name); }};
@@ -101,7 +101,7 @@ void serve(Host& host, const Configuration& configuration) {
   }
   const auto mcp = mcp::http_handler(gateway, {.hosts = {policy::layout::kSidecarHost}});
   const http::Server server(
-      {.host = "0.0.0.0",
+      {.host = address,
        .port = policy::layout::kSidecarPort,
        .max_body = configuration.broker.apis.empty() ? mcp::kMaxRequestSize : kMaxBrokeredRequest},
       [&](const http::Request& request) {
@@ -119,14 +119,14 @@ std::string control::line(std::string_view word, std::string_view rest) {
   return fmt::format("{} {}\n", word, rest);
 }
 
-int serve_in_sandbox() {
+int serve_in_sandbox(const std::string& address) {
   Host host;
   LineSplitter lines(control::kMaxLine, [&](std::string_view line, bool /*whole*/) {
     const auto [word, rest] = split_once(line, ' ');
     if (word != control::kConfigure) return host.receive(word, rest);
-    std::thread([&host, configuration = Configuration::decode(rest)] {
+    std::thread([&host, &address, configuration = Configuration::decode(rest)] {
       try {
-        serve(host, configuration);
+        serve(host, configuration, address);
       } catch (const std::exception& error) {
         log::report(error);
         ::_exit(1);

@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <array>
@@ -35,6 +37,7 @@ struct Plan {
   Fd supervisor;
   Fd ruleset;
   sock_fprog filter;
+  bool has_terminal;
 };
 
 // What the child tells the supervisor: once when it is contained or can't be, and again if its exec fails.
@@ -96,6 +99,7 @@ const char* contain(const Plan& plan) {
   if (!reset_signals()) return "reset signals";
   if (::setsid() < 0) return "start a session";
   if (!attach_streams(plan)) return "attach the streams";
+  if (plan.has_terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return "take the terminal";
   if (!prefer_for_oom_kill()) return "set oom_score_adj";
   if (::setrlimit(RLIMIT_FSIZE, &plan.file_size) != 0) return "limit file size";
   if (::chdir(plan.directory) != 0) return kDirectoryStep;
@@ -174,6 +178,25 @@ void require_layers(const link::CheckReport& report, const policy::Layers& waive
                           fmt::join(names, ", ")));
 }
 
+// Puts a new terminal in place of the pipes that it stands for.
+void open_terminal(const link::Terminal& terminal, Plan& plan, Launched& launched) {
+  Fd master = open_file("/dev/ptmx", O_RDWR | O_NOCTTY);
+  const Fd slave(
+      ::unlockpt(master.get()) == 0 ? ::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1);
+  termios modes{};
+  if (!slave || ::tcgetattr(slave.get(), &modes) != 0) throw system_error("open", "a terminal");
+  modes.c_iflag |= IUTF8;
+  ::tcsetattr(slave.get(), TCSANOW, &modes);
+  const winsize window{terminal.size.rows, terminal.size.columns};
+  ::ioctl(master.get(), TIOCSWINSZ, &window);
+  const std::array on_terminal{true, terminal.has_stdout, terminal.has_stderr};
+  for (size_t i = 0; i < on_terminal.size(); ++i) {
+    if (on_terminal[i]) plan.streams[i] = raised(slave);
+  }
+  launched.pipes[STDIN_FILENO] = raised(master);
+  launched.pipes[static_cast<size_t>(link::kScreen)] = std::move(master);
+}
+
 void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launch& launch) {
   const policy::Confinement& confinement = request.confinement;
   Strings argv = request.argv;
@@ -192,7 +215,8 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
             .file_size = {confinement.file_size(), confinement.file_size()},
             .supervisor = raised(Fd(ends[1])),
             .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules(), !request.own_tree)),
-            .filter = {static_cast<unsigned short>(filter.size()), filter.data()}};
+            .filter = {static_cast<unsigned short>(filter.size()), filter.data()},
+            .has_terminal = request.terminal.has_value()};
   Launched& launched = launch.result.emplace<Launched>();
   for (size_t i = 0; i < (request.control_channel ? link::kChannels : 3); ++i) {
     Pipe pipe = make_pipe();
@@ -201,6 +225,7 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
     launched.pipes[i] = std::move(inward ? pipe.write : pipe.read);
   }
 
+  if (request.terminal) open_terminal(*request.terminal, plan, launched);
   Pipe report = request.own_tree ? make_pipe() : Pipe();
   launched.report = std::move(report.read);
   const auto no_process = [&](int code) {

@@ -8,8 +8,11 @@
 namespace mcpsidecar::guest {
 
 bool is_listening(std::uint16_t port) {
-  // The local port, an empty peer, and the state LISTEN.
-  return contains(try_read_file("/proc/net/tcp").value_or(""), fmt::format(":{:04X} 00000000:0000 0A", port));
+  // The local address, an empty peer, and the state LISTEN. A relay may have the same port on loopback.
+  const std::string table = try_read_file("/proc/net/tcp").value_or("");
+  return std::ranges::any_of(split(table, '\n'), [&](std::string_view line) {
+    return contains(line, fmt::format(":{:04X} 00000000:0000 0A", port)) && !contains(line, " 0100007F:");
+  });
 }
 
 size_t count_sockets(pid_t pid) {

@@ -1,14 +1,18 @@
 #include "mcpsidecar/guest/streams.hpp"
 
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 namespace mcpsidecar::guest {
 
 using link::FrameType;
 
+constexpr std::uint32_t kFirstConnectionStream =
+    link::stream_id(link::kFirstConnection, link::Channel::kStdin);
+
 void Streams::open(std::uint32_t stream, Fd pipe) {
   if (link::flows_in(link::channel_of(stream))) {
-    inward_[stream].pipe = link::Outbox(std::move(pipe));
+    inward_[stream] = {pipe.get(), link::Outbox(std::move(pipe))};
   } else {
     set_nonblocking(pipe.get());
     outward_[stream].pipe = std::move(pipe);
@@ -55,7 +59,11 @@ bool Streams::transfer(std::uint32_t stream, Inward& inward) {
   if (const size_t written = inward.pipe.flush(); written > 0)
     link_.send(FrameType::kCredit, stream, link::number_payload(written));
   if (!inward.pipe.is_open()) link_.send(FrameType::kClose, stream);
-  return inward.pipe.is_open() && (!inward.ended || inward.pipe.backlog() > 0);
+  if (!inward.pipe.is_open()) return false;
+  if (!inward.ended || inward.pipe.backlog() > 0) return true;
+  // A connection's other stream keeps its socket open.
+  if (stream >= kFirstConnectionStream) ::shutdown(inward.descriptor, SHUT_WR);
+  return false;
 }
 
 bool Streams::transfer(std::uint32_t stream, Outward& outward) {
@@ -77,6 +85,25 @@ void Streams::transfer() {
     it = transfer(it->first, it->second) ? std::next(it) : inward_.erase(it);
   for (auto it = outward_.begin(); it != outward_.end();)
     it = transfer(it->first, it->second) ? std::next(it) : outward_.erase(it);
+}
+
+bool Streams::all_output_ended() const {
+  return outward_.lower_bound(kFirstConnectionStream) == outward_.begin();
+}
+
+size_t Streams::connection_count() const {
+  size_t count = 0;
+  for (auto it = outward_.lower_bound(kFirstConnectionStream); it != outward_.end(); ++it) ++count;
+  for (auto it = inward_.lower_bound(kFirstConnectionStream); it != inward_.end(); ++it) {
+    if (!outward_.contains(link::stream_id(link::exec_of(it->first), link::Channel::kStdout))) ++count;
+  }
+  return count;
+}
+
+void Streams::resize_terminal(std::uint32_t exec, const link::TerminalSize& size) const {
+  const auto screen = outward_.find(link::stream_id(exec, link::kScreen));
+  const winsize window{size.rows, size.columns};
+  if (screen != outward_.end()) ::ioctl(screen->second.pipe.get(), TIOCSWINSZ, &window);
 }
 
 bool Streams::has_unread_output(std::uint32_t stream) const {

@@ -15,6 +15,7 @@
 #include "mcpsidecar/guest/cgroup.hpp"
 #include "mcpsidecar/guest/keeper.hpp"
 #include "mcpsidecar/guest/launch.hpp"
+#include "mcpsidecar/guest/listeners.hpp"
 #include "mcpsidecar/guest/output_sync.hpp"
 #include "mcpsidecar/guest/procfs.hpp"
 #include "mcpsidecar/guest/streams.hpp"
@@ -73,6 +74,7 @@ class Supervisor {
       watch_limits();
       watch_trees();
       watch_servers();
+      listeners_.accept();
       streams_.transfer();
       sync_output();
       link_.flush();
@@ -101,6 +103,7 @@ class Supervisor {
   void wait() {
     std::vector<pollfd> entries{{STDIN_FILENO, POLLIN, 0}, {signals_.get(), POLLIN, 0}, link_.poll_entry()};
     streams_.add_poll_entries(entries);
+    listeners_.add_poll_entries(entries);
     Deadline deadline = alone_ ? kNever : next_limit_check_;
     for (const auto& [id, command] : commands_) {
       if (command.awaited_port != 0 || command.draining || command.dying_since != kNever)
@@ -125,6 +128,10 @@ class Supervisor {
       case FrameType::kConfigure:
         settings_ = link::SandboxSettings::decode(frame.payload);
         if (!settings_.output_folder.empty()) output_.emplace(settings_, link_);
+        listeners_.listen(settings_.relays);
+        break;
+      case FrameType::kResize:
+        streams_.resize_terminal(frame.id, link::TerminalSize::decode(frame.payload));
         break;
       case FrameType::kFile:
         apply(link::FileChange::decode(frame.payload));
@@ -267,6 +274,7 @@ class Supervisor {
   link::Outbox link_{Fd(STDOUT_FILENO)};
   link::FrameDecoder decoder_;
   Streams streams_{link_};
+  Listeners listeners_{link_, streams_};
   Fd signals_ = child_signals();
   Cgroup cgroup_;
 

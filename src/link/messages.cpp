@@ -38,6 +38,7 @@ class Reader {
     if (value > most) throw violation("a number is out of range");
     return value;
   }
+  std::uint16_t small_number() { return static_cast<std::uint16_t>(number(UINT16_MAX)); }
   bool flag() { return number(1) != 0; }
   template <typename Enum>
   Enum choice(Enum last) {
@@ -84,12 +85,25 @@ policy::Confinement read_confinement(Reader& in) {
 }  // namespace
 
 std::string SandboxSettings::encode() const {
-  return Writer().number(memory).text(output_folder).number(output_bytes).number(output_files).take();
+  Writer out;
+  out.number(memory).text(output_folder).number(output_bytes).number(output_files).number(relays.size());
+  for (const policy::Relay& relay : relays) out.number(relay.sandbox_port);
+  return out.take();
 }
 
 SandboxSettings SandboxSettings::decode(std::string_view payload) {
   Reader in(payload);
-  return {in.number(), in.text(), in.number(), in.number()};
+  SandboxSettings settings{in.number(), in.text(), in.number(), in.number()};
+  for (auto left = in.number(); left > 0; --left)
+    settings.relays.push_back({.sandbox_port = in.small_number()});
+  return settings;
+}
+
+std::string TerminalSize::encode() const { return Writer().number(rows).number(columns).take(); }
+
+TerminalSize TerminalSize::decode(std::string_view payload) {
+  Reader in(payload);
+  return {in.small_number(), in.small_number()};
 }
 
 std::string ExecRequest::encode() const {
@@ -103,6 +117,8 @@ std::string ExecRequest::encode() const {
   for (const policy::Layer layer : waived) out.number(static_cast<std::uint64_t>(layer));
   out.flag(network.has_value());
   if (network) out.text(network->address).text(network->gateway).flag(network->host_has_address);
+  out.flag(terminal.has_value());
+  if (terminal) out.text(terminal->size.encode()).flag(terminal->has_stdout).flag(terminal->has_stderr);
   return out.text(directory)
       .flag(control_channel)
       .number(ready_port)
@@ -119,9 +135,10 @@ ExecRequest ExecRequest::decode(std::string_view payload) {
   request.confinement = read_confinement(in);
   for (auto left = in.number(); left > 0; --left) request.waived.insert(in.choice(kLastLayer));
   if (in.flag()) request.network = {in.text(), in.text(), in.flag()};
+  if (in.flag()) request.terminal = {TerminalSize::decode(in.view()), in.flag(), in.flag()};
   request.directory = in.text();
   request.control_channel = in.flag();
-  request.ready_port = static_cast<std::uint16_t>(in.number(UINT16_MAX));
+  request.ready_port = in.small_number();
   request.time_limit = Milliseconds(in.number(INT64_MAX));
   request.own_tree = in.flag();
   if (request.argv.empty()) throw violation("an exec names no command");

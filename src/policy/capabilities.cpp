@@ -28,7 +28,7 @@ std::vector<Capability> make_table() {
   Capability crewai = openai_client("crewai", {"crewai==1.15.44", mcp_1, "openai==2.54.0"},
                                     {{"CREWAI_DISABLE_TELEMETRY", "true"}, {"OTEL_SDK_DISABLED", "true"}});
   crewai.pins_win = true;
-  crewai.raise_limits = [](Limits& limits) { limits.home = 512 * kMiB; };
+  crewai.raise_limits = [](Limits& limits) { limits.home = std::max(limits.home, 512 * kMiB); };
 
   // The newest releases of the other packages don't fit all of agent-framework's integrations. Without these
   // pins, pip backtracks for many minutes.
@@ -72,9 +72,9 @@ std::vector<Capability> make_table() {
        .raise_limits =
            [](Limits& limits) {
              limits.memory = 2 * kGiB;
-             limits.pids = 512;
+             limits.pids = std::max<std::uint64_t>(limits.pids, 512);
              limits.shared_memory = kGiB;
-             limits.tmp = 512 * kMiB;
+             limits.tmp = std::max(limits.tmp, 512 * kMiB);
            }},
   };
 }

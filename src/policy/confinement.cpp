@@ -11,7 +11,7 @@ namespace mcpsidecar::policy {
 
 void to_json(Json& json, const PathRule& rule) { json = {{"path", rule.path}, {"access", rule.access}}; }
 
-std::uint64_t Folder::inodes() const { return std::max<std::uint64_t>(1024, size / (8 * kKiB)); }
+std::uint64_t Folder::inodes() const { return std::max<std::uint64_t>(1024, size / kBytesPerInode); }
 
 std::vector<PathRule> Confinement::landlock_rules() const {
   std::vector<PathRule> rules = system_paths;
@@ -20,6 +20,12 @@ std::vector<PathRule> Confinement::landlock_rules() const {
         {each.path, std::string("r") + (each.writable ? "w" : "") + (each.executable ? "x" : "")});
   }
   return rules;
+}
+
+Json Confinement::seccomp_profile() const {
+  SyscallGrants ceiling = syscalls;
+  ceiling.listen |= !relays.empty();
+  return policy::seccomp_profile(ceiling);
 }
 
 Bytes Confinement::hard_memory() const {
@@ -63,14 +69,6 @@ std::vector<PathRule> common_system_paths() {
       {"/dev/full", "rw"},
       {"/dev/random", "r"},
       {"/dev/urandom", "r"}};
-}
-
-Confinement squid_confinement() {
-  return {.limits = {.memory = 256 * kMiB, .cpus = 1, .pids = 16, .open_files = 4096},
-          // Squid keeps a few small shared segments even with no cache.
-          .folders = {{layout::kConfig, 8 * kMiB, false}, {"/dev/shm", 8 * kMiB}},
-          .system_paths = common_system_paths(),
-          .syscalls = {.listen = true, .udp = true}};
 }
 
 Confinement builtin_server_confinement() {

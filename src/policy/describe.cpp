@@ -71,9 +71,6 @@ Json describe(const Catalogue& catalogue, const std::vector<Policy>& sandboxes) 
   for (const Policy& each : sandboxes) {
     Json& sandbox = result["servers"][each.spec.name]["sandbox"] = resolved_profile(each);
     for (const char* key : {"egress", "sidecar", "broker"}) sandbox.erase(key);
-    for (const Mount& mount : each.spec.mounts)
-      sandbox["mounts"].push_back(
-          {{"source", mount.source.string()}, {"target", mount.target}, {"read_only", mount.read_only}});
   }
   return result;
 }
@@ -108,7 +105,7 @@ Json describe_limits(const Confinement& confinement) {
           {"pids", limits.pids},
           {"open_files", limits.open_files},
           {"file_size_bytes", confinement.file_size()},
-          {"timeout_ms", limits.timeout.count()},
+          {"timeout_ms", limits.timeout == kNoTimeout ? Json() : Json(limits.timeout.count())},
           {"logs_bytes", limits.logs}};
 }
 
@@ -144,6 +141,19 @@ Json resolved_profile(const Policy& policy) {
   for (const auto& stated : policy.spec.capabilities) profile["capabilities"].push_back(stated.value->name);
   for (const auto& grant : policy.host_variables)
     profile["environment_from_host"].push_back(grant.value.name);
+  for (const Mount& mount : policy.spec.mounts)
+    profile["mounts"].push_back(
+        {{"source", mount.source.string()}, {"target", mount.target}, {"read_only", mount.read_only}});
+  for (const auto& [relay, name, line] : policy.spec.host_services)
+    profile["host_services"].push_back(
+        {{"port", relay.host_port}, {"sandbox_port", relay.sandbox_port}, {"name", name}});
+  for (const Relay& relay : policy.sidecar_relays) profile["sidecar_host_ports"].push_back(relay.host_port);
+  for (const Cache& cache : policy.spec.caches) profile["caches"][cache.name] = cache.path;
+  if (const auto& workspace = policy.spec.workspace)
+    profile["workspace"] = {{"path", workspace->path.string()},
+                            {"include", workspace->include},
+                            {"exclude", workspace->exclude},
+                            {"git_credentials", workspace->git_credentials}};
   for (const Folder& folder : policy.confinement.folders) {
     profile["folders"].push_back({{"path", folder.path},
                                   {"size_bytes", folder.size},
@@ -165,7 +175,7 @@ FileSet generated_files(const Policy& policy) {
                 {"resolved-profile.json", to_document(resolved_profile(policy))}};
   const auto add = [&](const std::string& prefix, const Policy& sandbox) {
     files[prefix + "Dockerfile"] = sandbox.image.dockerfile();
-    files[prefix + "seccomp-profile.json"] = to_document(seccomp_profile(sandbox.confinement.syscalls));
+    files[prefix + "seccomp-profile.json"] = to_document(sandbox.confinement.seccomp_profile());
     files[prefix + "landlock-policy.json"] = to_document({{"rules", sandbox.confinement.landlock_rules()}});
   };
   for (const Policy& server : policy.servers) add(fmt::format("server-{}-", server.spec.name), server);

@@ -84,9 +84,8 @@ HostRule HostRule::parse(std::string_view entry) {
             : R"(write "example.com", ".example.com" to include its subdomains, or "example.com:8443")");
   }
   if (rule.name == "localhost") {
-    throw refuse(entry, "is the sandbox itself, and the host is out of its reach",
-                 "run the service in a container, list that container's name, and pass its network as "
-                 "--egress-network");
+    throw refuse(entry, "is the sandbox itself",
+                 "to reach a port of this machine, list it under [[host_services]]");
   }
   return rule;
 }

@@ -34,14 +34,17 @@ std::string_view describe(Node::Kind kind) {
 
 struct NodeBuilder {
   std::shared_ptr<const std::string> file;
+  bool from_flags = false;
 
   [[nodiscard]] Node build(const toml::node& source, std::string name, std::string key) const {
     Node node;
     node.file_ = file;
-    node.line_ = static_cast<int>(source.source().begin.line);
+    node.line_ = from_flags ? kCommandLine : static_cast<int>(source.source().begin.line);
+    node.end_ = {static_cast<int>(source.source().end.line), static_cast<int>(source.source().end.column)};
     node.name_ = std::move(name);
     node.key_ = std::move(key);
     if (const auto* table = source.as_table()) {
+      node.has_header_ = !table->is_inline() && source.source().begin.column == 1;
       for (const auto& [child_name, child] : *table) {
         const std::string part(child_name.str());
         node.children_.push_back(build(child, part, node.key_.empty() ? part : node.key_ + "." + part));
@@ -87,6 +90,32 @@ Node Node::parse_toml(std::string_view text, const std::string& file) {
       hint += "\nuse straight quotes, not curly ones";
     if (contains(written, "\u00a0")) hint += "\nit has a no-break space: retype the spaces";
     throw spec_error(file, line, "", std::string(failure.description()), hint);
+  }
+}
+
+void Node::add_flags(std::string_view text) {
+  if (!text.empty()) merge(NodeBuilder{file_, true}.build(toml::parse(text), "", ""));
+}
+
+void Node::merge(Node added) {
+  if (added.kind_ != Kind::kTable && added.kind_ != Kind::kArray) {
+    *this = std::move(added);
+    return;
+  }
+  expect(added.kind_);
+  const auto identity = [this](const Node& child) {
+    const Node* name = kind_ == Kind::kArray && child.kind_ == Kind::kTable ? child.find("name") : nullptr;
+    return kind_ == Kind::kTable ? child.name_ : name != nullptr ? name->text_ : "";
+  };
+  for (Node& child : added.children_) {
+    const auto same =
+        identity(child).empty() ? children_.end() : std::ranges::find(children_, identity(child), identity);
+    if (same == children_.end())
+      children_.push_back(std::move(child));
+    else if (kind_ == Kind::kTable)
+      same->merge(std::move(child));
+    else
+      *same = std::move(child);
   }
 }
 
@@ -158,7 +187,8 @@ Error Node::error(std::string cause, std::string hint) const {
 }
 
 Error spec_error(std::string_view file, int line, std::string_view key, std::string cause, std::string hint) {
-  return {"", fmt::format("{}:{}{}{}", file, line, key.empty() ? "" : ": ", printable(key)), std::move(cause),
+  const std::string place = line == kCommandLine ? "the command line" : fmt::format("{}:{}", file, line);
+  return {"", fmt::format("{}{}{}", place, key.empty() ? "" : ": ", printable(key)), std::move(cause),
           std::move(hint)};
 }
 

@@ -21,6 +21,7 @@ ClientEgress listed_by(const Spec& spec, std::string name) {
 }
 
 void grant(const Remote& remote, ClientEgress& client) {
+  if (remote.is_on_host()) return;
   const Url url = remote.parsed();
   if (const auto address = Cidr::parse(url.host)) {
     client.addresses.push_back({{*address, url.port}, remote.line, remote.reason});
@@ -35,6 +36,7 @@ enum class Naming : std::uint8_t { kOpensIt, kLeavesItClosed };
 // Otherwise a wildcard would let the workload go around the sidecar, with no audit. Where the spec names that
 // very host on another port, only the URL's port is closed.
 void close(const Remote& remote, Naming naming, const Spec& spec, ClientEgress& workload) {
+  if (remote.is_on_host()) return;
   const Url url = remote.parsed();
   const auto address = Cidr::parse(url.host);
   std::vector<Port> named;

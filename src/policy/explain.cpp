@@ -6,6 +6,7 @@
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
@@ -82,9 +83,13 @@ class Explainer {
       };
       const auto listed = std::ranges::find(stated, package, &Stated<std::string>::value);
       const auto by = std::ranges::find_if(spec_.capabilities, brings);
-      const bool own = listed != stated.end();
-      say(fmt::format("{}: {}", installer, package), own ? listed->line : by->line,
-          own ? installer : by->value->name);
+      const std::string text = fmt::format("{}: {}", installer, package);
+      if (listed != stated.end())
+        say(text, listed->line, installer);
+      else if (by != spec_.capabilities.end())
+        say(text, by->line, by->value->name);
+      else
+        say(text, spec_.workspace.value().line, "workspace");
     }
   }
 
@@ -106,8 +111,7 @@ class Explainer {
     for (const auto* list : {&client.hosts, &client.trusted_hosts}) {
       for (const auto& [rule, line, reason] : *list) {
         const HostRule& granted = rule;
-        if (is_loopback(rule.name))
-          say("localhost is Squid's own container in a run, and not this machine", line, reason);
+
         const bool overruled = std::ranges::any_of(egress.denied, [&](const auto& denial) {
           return denial.value.matches(granted.name) && (denial.value.subdomains || !granted.subdomains);
         });
@@ -129,11 +133,15 @@ class Explainer {
 
   void network() {
     topic_ = "Network";
+    for (const auto& [relay, name, line] : spec_.host_services)
+      say(fmt::format("may reach the host's port {}, at {}:{}", relay.host_port,
+                      name.empty() ? "localhost" : name, relay.sandbox_port),
+          line, "host_services");
     if (!policy_.egress) {
-      say("none");
+      say(spec_.host_services.empty() ? "none" : "nothing else");
       return;
     }
-    say("HTTP and HTTPS through Squid; no DNS, no UDP, no path to the host",
+    say("HTTP and HTTPS through Squid; no DNS, no UDP, no route to the host",
         spec_.grants("network").value_or(0), "network");
     reaches(*policy_.egress, policy_.egress->workload);
     for (const auto& [rule, line, reason] : policy_.egress->denied) {
@@ -146,11 +154,30 @@ class Explainer {
     std::ranges::move(explain_mcp(policy_), std::back_inserter(statements_));
     std::ranges::move(explain_broker(policy_), std::back_inserter(statements_));
     topic_ = "The sidecar's network";
+    for (const Remote* remote : remotes_of(policy_)) {
+      if (remote->is_on_host())
+        say(fmt::format("may reach the host's port {}", remote->parsed().port), remote->line, remote->reason);
+    }
     if (policy_.egress && policy_.egress->sidecar) reaches(*policy_.egress, *policy_.egress->sidecar);
+  }
+
+  void workspace() {
+    for (const auto& [name, path, line] : spec_.caches)
+      say(fmt::format("keeps {} between runs, as {}", path, name), line, "caches");
+    if (!spec_.workspace) return;
+    const auto& [path, include, exclude, git_credentials, line] = *spec_.workspace;
+    say(fmt::format("edits a copy of {}, without what Git ignores", path.string()), line, "workspace");
+    for (const std::string& pattern : include)
+      say(fmt::format("gets {}, even if Git ignores it", pattern), line, "include");
+    for (const std::string& pattern : exclude) say("doesn't get " + pattern, line, "exclude");
+    if (git_credentials) say("gets the credentials in the git config", line, "git_credentials");
+    if (!spec_.states_limit("disk"))
+      say("gets twice the copy's size on top of the next limit", line, "workspace");
   }
 
   void files() {
     topic_ = "Files";
+    workspace();
     const std::map<std::string, std::string> keys{{layout::kWork, "disk"},
                                                   {layout::kOutput, "output"},
                                                   {"/tmp", "tmp"},
@@ -203,7 +230,10 @@ class Explainer {
     limit("pids", fmt::format("{} processes and threads", limits.pids));
     limit("open_files", fmt::format("{} open files", limits.open_files));
     limit("file_size", format_size(confinement.file_size()) + " a file");
-    limit("timeout", "stopped after " + format_duration(limits.timeout));
+    limit("timeout",
+          fmt::format(
+              "stopped after {}{}", format_duration(limits.timeout),
+              spec_.states_limit("timeout") || !spec_.name.empty() ? "" : ", unless it is on a terminal"));
     limit("logs", format_size(limits.logs) + " of stdout, stderr and journal");
   }
 

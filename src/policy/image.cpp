@@ -131,6 +131,7 @@ std::string ImageRecipe::tag(std::string_view base_id) const {
 
 Packages packages_of(const Spec& spec) {
   Packages implied;
+  if (spec.workspace && spec.image.base.value.empty()) implied.apt.emplace_back("git");
   for (const auto& stated : spec.capabilities) {
     std::ranges::copy(stated.value->apt, std::back_inserter(implied.apt));
     std::ranges::copy(stated.value->pip, std::back_inserter(implied.pip));
@@ -163,7 +164,10 @@ ImageRecipe workload_recipe(const Spec& spec) {
 
   if (default_base) {
     file.install("apt", {"ca-certificates", "python3", "python3-venv"});
-    file.run({"/usr/bin/python3", "-m", "venv", "/opt/venv"});
+    Strings venv{"/usr/bin/python3", "-m", "venv", "/opt/venv"};
+    // Only then does pip turn to the home folder when it finds the root read-only.
+    if (spec.profile.value == Profile::kDevelopment) venv.emplace_back("--system-site-packages");
+    file.run(venv);
     file.line("ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     if (!packages.npm.empty()) packages.apt.insert(packages.apt.end(), {"nodejs", "npm"});
   }

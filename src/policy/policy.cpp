@@ -9,6 +9,8 @@
 #include "mcpsidecar/policy/layout.hpp"
 #include "mcpsidecar/policy/lock.hpp"
 #include "mcpsidecar/policy/models.hpp"
+#include "mcpsidecar/policy/network_settings.hpp"
+#include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
 
 namespace mcpsidecar::policy {
@@ -46,19 +48,14 @@ Confinement workload_confinement(const Spec& spec) {
   if (development) paths.push_back({"/var", "r"});
   for (const auto& stated : spec.image.paths) paths.push_back({stated.value, "rx"});
   for (const Mount& mount : spec.mounts) paths.push_back({mount.target, mount.read_only ? "r" : "rw"});
+  for (const HostService& service : spec.host_services) confinement.relays.push_back(service.relay);
   return confinement;
 }
 
-void add_network_variables(Environment& variables) {
-  const std::string proxy = fmt::format("http://{}:{}", layout::kProxyHost, layout::kProxyPort);
-  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"}) variables[name] = proxy;
-  for (const char* name : {"NO_PROXY", "no_proxy"})
-    variables[name] = fmt::format("localhost,127.0.0.1,{}", layout::kSidecarHost);
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-                           "NODE_EXTRA_CA_CERTS", "PIP_CERT"}) {
-    variables[name] = layout::kCaBundle;
-  }
-  variables["NODE_USE_ENV_PROXY"] = "1";
+void relay_to(const Remote& remote, std::vector<Relay>& relays) {
+  const std::uint16_t port = remote.parsed().port;
+  if (remote.is_on_host() && std::ranges::count(relays, port, &Relay::sandbox_port) == 0)
+    relays.push_back({port, port});
 }
 
 std::string sidecar_url(const std::string& path) {
@@ -82,8 +79,12 @@ Environment fixed_variables(const Policy& policy) {
       {"PYTHONDONTWRITEBYTECODE", "1"},
       {"PYTHONPATH", layout::kSource},
   };
-  if (policy.egress) add_network_variables(variables);
+  if (policy.egress) variables.merge(network_variables(policy.spec));
+  // The root is read-only, and nothing runs from /tmp.
+  if (policy.spec.profile.value == Profile::kDevelopment)
+    variables.insert({{"NPM_CONFIG_PREFIX", home + "/.local"}, {"GOTMPDIR", home}});
   if (policy.catalogue) variables["MCP_SIDECAR_URL"] = sidecar_url("/mcp");
+  if (policy.spec.workspace) variables["GIT_CONFIG_SYSTEM"] = layout::kGitConfig;
   // A mounted repository may belong to another user.
   if (!policy.spec.mounts.empty())
     variables.insert(
@@ -128,6 +129,7 @@ void point_at_broker(Policy& policy, const Api& api) {
 }
 
 void point_at_provider(Policy& policy, const Api& api) {
+  relay_to(api.remote, policy.confinement.relays);
   const std::string& key = api.placeholder_variables.at(0);
   for (const std::string& name : api.remote.stated ? api.url_variables : Strings()) {
     if (stated_variable(policy.spec, name) == nullptr) policy.environment[name] = api.remote.url;
@@ -184,7 +186,8 @@ Policy resolve_sandbox(Spec spec, const Strings& command) {
   policy.bundled_agent =
       s.command.value.empty() && !has_source && s.grants("openai_agents") && s.grants("mcp_client");
   if (policy.command.empty() && policy.bundled_agent) policy.command = {"python", "-m", "sandbox_agent"};
-  policy.working_directory = has_source || policy.bundled_agent ? layout::kSource : layout::kWork;
+  policy.working_directory =
+      !s.workspace && (has_source || policy.bundled_agent) ? layout::kSource : layout::kWork;
   policy.image = workload_recipe(s);
   policy.confinement = workload_confinement(s);
   return policy;
@@ -204,6 +207,7 @@ Policy resolve(Spec spec, const Environment& host, const Strings& command) {
   if (s.grants("network") || policy.has_sidecar || !models.empty())
     policy.egress = resolve_egress(s, policy.catalogue ? &*policy.catalogue : nullptr, models);
   for (const Spec& server : s.servers) policy.servers.push_back(resolve(server, host));
+  for (const Remote* remote : remotes_of(policy)) relay_to(*remote, policy.sidecar_relays);
 
   resolve_variables(policy);
   for (const Api& api : policy.broker.apis) point_at_broker(policy, api);
@@ -220,6 +224,7 @@ Policy servers_only(Policy policy, bool sidecar) {
   policy.command.clear();
   policy.host_variables.clear();
   policy.broker = {};
+  policy.spec.workspace.reset();
   if (std::exchange(policy.has_sessions, false)) policy.catalogue->servers.pop_back();
   if (!policy.egress) return policy;
   policy.egress->workload = {"workload"};

@@ -9,15 +9,6 @@
 namespace mcpsidecar::policy {
 namespace {
 
-std::vector<const Remote*> remotes_of(const Policy& policy) {
-  std::vector<const Remote*> remotes;
-  remotes.reserve(policy.broker.apis.size());
-  for (const Api& api : policy.broker.apis) remotes.push_back(&api.remote);
-  if (!policy.catalogue) return remotes;
-  for (const auto& server : policy.catalogue->servers) remotes.push_back(&server.remote);
-  return remotes;
-}
-
 bool is_set(const Environment& host, const std::string& name) {
   return host.contains(name) && !trim(host.at(name)).empty();
 }
@@ -33,6 +24,15 @@ std::string key_from(const Environment& host, const std::string& name, const Spe
 }
 
 }  // namespace
+
+std::vector<const Remote*> remotes_of(const Policy& policy) {
+  std::vector<const Remote*> remotes;
+  remotes.reserve(policy.broker.apis.size());
+  for (const Api& api : policy.broker.apis) remotes.push_back(&api.remote);
+  if (!policy.catalogue) return remotes;
+  for (const auto& server : policy.catalogue->servers) remotes.push_back(&server.remote);
+  return remotes;
+}
 
 Environment sandbox_environment(const Policy& policy, const Environment& host) {
   Environment variables = policy.environment;

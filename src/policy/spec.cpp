@@ -170,10 +170,16 @@ void read_sandbox(Spec& spec, const fs::path& folder) {
     if (stated.value->raise_limits != nullptr) stated.value->raise_limits(spec.limits);
   }
   read_limits(section(root, "limits"), spec.limits);
+  read_mounts(spec, folder);
 }
 
 bool Spec::waives(Layer layer) const {
   return std::ranges::count(waived_layers, layer, &Stated<Layer>::value) != 0;
+}
+
+bool Spec::states_limit(std::string_view key) const {
+  const Node* table = document.find("limits");
+  return table != nullptr && table->find(key) != nullptr;
 }
 
 std::string_view name_of(Profile profile) { return profile == Profile::kLocked ? "locked" : "development"; }
@@ -185,8 +191,9 @@ std::optional<int> Spec::grants(std::string_view capability) const {
   return std::nullopt;
 }
 
-Spec parse_spec(std::string_view text, const fs::path& file) {
+Spec parse_spec(std::string_view text, const fs::path& file, std::string_view flags) {
   Spec spec{.file = file.string(), .document = Node::parse_toml(text, file.string())};
+  spec.document.add_flags(flags);
   const Node& root = spec.document;
   const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
   const auto read_spec_folder = [&](const Node& node) { return read_folder(node, folder); };
@@ -203,6 +210,9 @@ Spec parse_spec(std::string_view text, const fs::path& file) {
   read_value(section(root, "workload"), "command", spec.command, read_command);
   read_value(section(root, "workload"), "source", spec.source, read_spec_folder);
   read_value(section(root, "sidecar"), "resources", spec.sidecar_resources, read_spec_folder);
+  read_workspace(spec, folder);
+  read_caches(spec);
+  read_host_services(spec);
   read_sandbox(spec, folder);
   read_mcp(spec, folder);
   read_model(spec);
@@ -210,13 +220,14 @@ Spec parse_spec(std::string_view text, const fs::path& file) {
   return spec;
 }
 
-Spec load_spec(const fs::path& file, Lock lock) {
+Spec load_spec(const fs::path& file, Lock lock, std::string_view flags) {
   std::error_code unreadable;
   if (!fs::exists(file, unreadable) && !unreadable) {
     throw Error("read the spec", file.string(), "there is no such file",
-                "name a spec, or try `mcpsidecar run --demo`, which needs none; a command goes after `--`");
+                "name a spec, or start one with `mcpsidecar init`. `mcpsidecar run --demo` needs none, and "
+                "nor does a command after `--`");
   }
-  Spec spec = parse_spec(read_file(file, kMaxSpecSize), file);
+  Spec spec = parse_spec(read_file(file, kMaxSpecSize), file, flags);
   // A link that leads nowhere is an error, and not the absence of a lock.
   if (const fs::path path = lock_path(file);
       spec.mcp && lock == Lock::kRead && fs::exists(fs::symlink_status(path))) {

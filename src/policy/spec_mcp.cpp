@@ -39,21 +39,6 @@ void read_rules(const Node& table, Catalogue::Server& server) {
   }
 }
 
-Mount read_mount(const Node& entry, const fs::path& folder) {
-  const Node& target = required(entry, "target", R"("/data")");
-  const Node* read_only = entry.find("read_only");
-  Mount mount{read_existing_path(required(entry, "source", R"("data")"), folder), read_image_path(target),
-              read_only == nullptr || read_only->boolean(), entry.line()};
-  // Landlock's rights add up down a path, and these folders may be run from.
-  for (const std::string_view closed :
-       {layout::kBinaryFolder, "/bin", "/sbin", "/lib", "/lib64", "/usr", "/opt", "/etc"}) {
-    if ((mount.target + "/").starts_with(fmt::format("{}/", closed)))
-      throw target.error(fmt::format("{} belongs to the image", closed),
-                         R"(choose a new folder, such as "/data")");
-  }
-  return mount;
-}
-
 void read_server_variables(const Node& entry, Spec& sandbox) {
   const auto add = [&](const Node& node, SpecVariable variable) {
     if (!is_word(variable.name, "_"))
@@ -92,15 +77,7 @@ Spec read_server_sandbox(const Node& entry, const Spec& parent, const std::strin
   sandbox.capabilities.push_back({find_capability("shell_access"), sandbox.command.line});
   if (!sandbox.allowed_domains.empty() || !sandbox.allowed_ip_addresses.empty())
     sandbox.capabilities.push_back({find_capability("network"), sandbox.command.line});
-  for (const Node& each : entries(entry, "mounts")) {
-    const Mount mount = read_mount(each, folder);
-    for (const Mount& other : sandbox.mounts) {
-      if ((mount.target + "/").starts_with(other.target + "/") ||
-          (other.target + "/").starts_with(mount.target + "/"))
-        throw each.error(fmt::format("{} overlaps {}", mount.target, other.target));
-    }
-    sandbox.mounts.push_back(mount);
-  }
+
   return sandbox;
 }
 

@@ -10,53 +10,10 @@
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/environment.hpp"
+#include "mcpsidecar/policy/keys.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
-
-// Every key of a spec, by the table that it is in.
-const std::vector<std::pair<std::string, Strings>>& schema() {
-  static const std::vector<std::pair<std::string, Strings>> kKeys{
-      {"",
-       {"schema_version", "capabilities", "allowed_domains", "denied_domains", "allowed_ip_addresses",
-        "environment_variables", "profile", "waived_layers", "squid_proxy", "workload", "image", "limits",
-        "sidecar", "mcp", "model", "credentials", "code_execution"}},
-      {"squid_proxy", {"allowed_domains", "denied_domains", "allowed_ip_addresses"}},
-      {"environment_variables", {"name", "value", "from_host"}},
-      {"workload", {"command", "source"}},
-      {"image", {"base", "apt", "pip", "npm", "requirements", "paths", "remove_tools"}},
-      {"limits",
-       {"memory", "cpus", "pids", "timeout", "disk", "output", "tmp", "home", "shared_memory", "source",
-        "logs", "open_files", "file_size"}},
-      {"sidecar", {"resources"}},
-      {"model",
-       {"api", "base_url", "key_from_host", "headers", "headers_from_host", "broker", "max_total_tokens",
-        "max_requests", "allowed_models", "provider_tools", "url_inputs", "extra_routes", "idle_timeout",
-        "ask_for_usage"}},
-      {"credentials",
-       {"name", "base_url", "headers", "headers_from_host", "methods", "paths", "url_variable",
-        "max_requests", "idle_timeout"}},
-      {"code_execution", {"images", "max_sessions", "memory", "disk", "timeout"}},
-      {"mcp", {"servers", "resources"}},
-      {"mcp.resources", {"path", "uri", "description"}},
-      {"mcp.servers", {"name",          "url",         "headers",         "headers_from_host",
-                       "command",       "tools",       "prompts",         "resources",
-                       "prefix",        "rules",       "timeout",         "protocol",
-                       "sampling",      "elicitation", "roots",           "source",
-                       "image",         "limits",      "profile",         "env",
-                       "env_from_host", "mounts",      "allowed_domains", "allowed_ip_addresses"}},
-      {"mcp.servers.rules.TOOL", {"arguments", "max_calls"}},
-      {"mcp.servers.mounts", {"source", "target", "read_only"}},
-      {"mcp.servers.limits",
-       {"memory", "cpus", "pids", "disk", "tmp", "home", "shared_memory", "source", "open_files",
-        "file_size"}},
-  };
-  return kKeys;
-}
-
-const Strings& keys_of(const std::string& kind) {
-  return std::ranges::find(schema(), kind, [](const auto& row) { return row.first; })->second;
-}
 
 std::string advice_for(const std::string& name, const std::string& kind) {
   const auto has = [&](const std::string& table) { return std::ranges::count(keys_of(table), name) != 0; };
@@ -66,15 +23,11 @@ std::string advice_for(const std::string& name, const std::string& kind) {
   if (kind.starts_with("mcp.servers.") && has("mcp.servers"))
     return "move it up, under [[mcp.servers]]: a key below a table's header belongs to that table";
   if (kind.starts_with("mcp.servers.") && !has("")) return suggest(name, keys_of(kind));
-  for (const auto& [table, keys] : schema()) {
-    if (!has(table)) continue;
-    if (table.empty())
-      return "move it above the first [table]: a key below a table's header belongs to that table";
-    const bool repeats = table == "environment_variables" || table == "credentials" ||
-                         table == "mcp.servers" || table == "mcp.resources" || table == "mcp.servers.mounts";
-    return fmt::format("it belongs under [{}]", repeats ? "[" + table + "]" : table);
-  }
-  return suggest(name, keys_of(kind));
+  const auto table = table_with(name);
+  if (!table) return suggest(name, keys_of(kind));
+  if (table->empty())
+    return "move it above the first [table]: a key below a table's header belongs to that table";
+  return fmt::format("it belongs under [{}]", repeats(*table) ? "[" + *table + "]" : *table);
 }
 
 Header read_header(const Node& node, bool from_host) {
@@ -129,8 +82,9 @@ fs::path read_path(const Node& node, const fs::path& spec_folder, fs::file_type 
 
 void refuse_unknown_keys(const Node& table, const std::string& kind) {
   const std::string& which = kind.empty() ? table.key() : kind;
+  const Strings known = keys_of(which);
   for (const Node& entry : table.table()) {
-    if (std::ranges::count(keys_of(which), entry.name()) == 0)
+    if (std::ranges::count(known, entry.name()) == 0)
       throw entry.error("unknown key", advice_for(entry.name(), which));
   }
 }

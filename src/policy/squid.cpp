@@ -7,6 +7,7 @@
 #include <set>
 
 #include "mcpsidecar/base/embedded.hpp"
+#include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/policy/layout.hpp"
 
 namespace mcpsidecar::policy {
@@ -37,6 +38,27 @@ std::string suffix_of(Port port) { return port ? std::to_string(*port) : "web"; 
 class RuleWriter {
  public:
   explicit RuleWriter(std::vector<Cidr> outer_subnets) : outer_subnets_(std::move(outer_subnets)) {}
+
+  // Call it first.
+  void hand_to(const ParentProxy& parent) {
+    const Url& url = parent.url;
+    const std::string login =
+        url.user_info.empty() ? "" : " login=" + percent_encoded(percent_decoded(url.user_info), ":");
+    // By default, a few refusals by the parent would have it taken for dead.
+    text_ += fmt::format(
+        "cache_peer {} parent {} 0 default no-query no-digest no-netdb-exchange "
+        "connect-fail-limit=1000000{}\n",
+        is_loopback(url.host) ? "127.0.0.1" : url.host, url.port, login);
+    if (!parent.direct_hosts.empty())
+      text_ += fmt::format("always_direct allow {}\n", names("direct_hosts", parent.direct_hosts));
+    if (!parent.direct_ranges.empty())
+      text_ +=
+          fmt::format("always_direct allow {}\n", ranges("direct_ranges", "dst -n", parent.direct_ranges));
+    text_ += "never_direct allow all\n";
+    // Behind a proxy, public names often resolve only there.
+    must_resolve_.reset();
+    if (!parent.direct_hosts.empty()) must_resolve_ = " direct_hosts";
+  }
 
   void deny_everywhere(const Grants<HostRule>& denied) {
     for (const auto& [port, rules] : by_port(denied)) rule("deny", names("denied", rules), "denied_domain");
@@ -69,7 +91,7 @@ class RuleWriter {
       for (const Door each : doors_of(port)) {
         const std::string request = match(who, listed.back(), each);
         // Without this, a name that failed here and resolved a moment later would skip the address check.
-        rule("deny", request + " !resolves", "not_resolved");
+        if (must_resolve_) rule("deny", request + *must_resolve_ + " !resolves", "not_resolved");
         if (const auto acl = off_limits(egress, each.port))
           rule("deny", request + " " + *acl, "private_address");
         rule("allow", request, "allowed_domain");
@@ -147,18 +169,63 @@ class RuleWriter {
   }
 
   std::vector<Cidr> outer_subnets_;
+  // The ACLs that narrow which names have to resolve here. nullopt if none has to.
+  std::optional<std::string> must_resolve_ = "";
   std::set<std::string> defined_;
   std::string text_;
 };
 
 }  // namespace
 
+std::optional<ParentProxy> ParentProxy::parse(const std::string& proxy, std::string_view exceptions) {
+  if (proxy.empty()) return std::nullopt;
+  const auto url = Url::parse(contains(proxy, "://") ? proxy : "http://" + proxy);
+  // It isn't quoted back, since it may hold a password.
+  if (!url || url->tls || !is_word(url->host, ".-_:"))
+    throw Error("use", "the proxy", "it is not an http:// URL",
+                "set --proxy or HTTPS_PROXY to http://HOST:PORT, or pass --proxy none");
+  ParentProxy parent{*url};
+  for (const std::string_view written : split(exceptions, ',')) {
+    const std::string_view entry = trim(written);
+    if (entry == "*") return std::nullopt;
+    if (const auto range = Cidr::parse(entry)) {
+      parent.direct_ranges.push_back(*range);
+      continue;
+    }
+    try {
+      parent.direct_hosts.push_back({HostRule::parse(entry).name, true});
+    } catch (const Error& error) {
+      // No request through Squid could match it.
+      log::debug("NO_PROXY: {}", error.what());
+    }
+  }
+  return parent;
+}
+
+ParentProxy ParentProxy::without_password() const {
+  ParentProxy shown = *this;
+  if (!url.user_info.empty()) shown.url.user_info = "REDACTED";
+  return shown;
+}
+
+Confinement squid_confinement(const std::optional<ParentProxy>& parent) {
+  Confinement confinement{.limits = {.memory = 256 * kMiB, .cpus = 1, .pids = 16, .open_files = 4096},
+                          // Squid keeps a few small shared segments even with no cache.
+                          .folders = {{layout::kConfig, 8 * kMiB, false}, {"/dev/shm", 8 * kMiB}},
+                          .system_paths = common_system_paths(),
+                          .syscalls = {.listen = true, .udp = true}};
+  if (parent && is_loopback(parent->url.host)) confinement.relays = {{parent->url.port, parent->url.port}};
+  return confinement;
+}
+
 Strings squid_command() { return {"squid", "-N", "-d", "1", "-f", layout::kSquidConf}; }
 
 std::string squid_conf(const Egress& egress, const Addresses& addresses,
                        const std::vector<Cidr>& outer_subnets,
-                       const std::map<std::string, Addresses>& server_networks) {
+                       const std::map<std::string, Addresses>& server_networks,
+                       const std::optional<ParentProxy>& parent) {
   RuleWriter rules(outer_subnets);
+  if (parent) rules.hand_to(*parent);
   rules.deny_everywhere(egress.denied);
   rules.client(egress.workload, addresses.workload());
   if (egress.sidecar) rules.client(*egress.sidecar, addresses.sidecar());

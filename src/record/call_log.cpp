@@ -25,6 +25,8 @@ std::string quoted(const Json& record, const std::string& key) {
 
 }  // namespace
 
+bool is_refusal(const std::string& error_type) { return kRefusals.contains(error_type); }
+
 void CallLog::add(const Json& event) {
   const std::string kind = text_member(event, "event");
   const auto intent = kind == kind_.result ? pending_.find(text_member(event, "call")) : pending_.end();

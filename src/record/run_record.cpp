@@ -41,14 +41,19 @@ void run_all(std::initializer_list<std::function<void()>> steps) {
 
 }  // namespace
 
+std::string run_name(std::chrono::system_clock::time_point start) {
+  std::string stamp = utc_timestamp(start).substr(0, 19);
+  std::ranges::replace_if(stamp, [](char c) { return c == 'T' || c == ':'; }, '-');
+  return "run-" + stamp;
+}
+
 fs::path create_run_directory(const fs::path& base) {
   make_directories(base / "runs");
   const fs::path runs = fs::canonical(base / "runs");
   if (!fs::exists(runs / ".gitignore")) write_file(runs / ".gitignore", "*\n");
-  std::string stamp = utc_timestamp().substr(0, 19);
-  std::ranges::replace_if(stamp, [](char c) { return c == 'T' || c == ':'; }, '-');
+  const std::string name = run_name(std::chrono::system_clock::now());
   for (int n = 1;; ++n) {
-    fs::path directory = runs / (n == 1 ? "run-" + stamp : fmt::format("run-{}-{:03}", stamp, n));
+    fs::path directory = runs / (n == 1 ? name : fmt::format("{}-{:03}", name, n));
     if (::mkdir(directory.c_str(), 0700) == 0) return directory;
     if (errno != EEXIST) throw system_error("create", directory.string());
   }

@@ -11,12 +11,6 @@
 namespace mcpsidecar::run {
 namespace {
 
-bool is_within(const fs::path& inner, const fs::path& outer) {
-  return std::ranges::mismatch(outer, inner).in1 == outer.end();
-}
-
-fs::path real(const fs::path& path) { return (fs::weakly_canonical(fs::absolute(path)) / "").parent_path(); }
-
 // Neither a read-only mount nor Landlock stops a connection to a socket.
 std::vector<fs::path> engine_sockets() {
   std::vector<fs::path> sockets{"/var/run/docker.sock", "/run/containerd/containerd.sock",
@@ -38,7 +32,7 @@ class Binder {
 
   void refuse_host_powers() const {
     for (const fs::path& socket : engine_sockets()) {
-      if (is_within(real(socket), mount_.source))
+      if (is_within(real_path(socket), mount_.source))
         throw refusal(fmt::format("it holds {}, which gives root on the host", socket.string()),
                       "mount a narrower folder");
     }
@@ -78,10 +72,10 @@ class Binder {
         S_IROTH | (mount_.read_only ? 0 : S_IWOTH) | (S_ISDIR(found.st_mode) ? S_IXOTH : 0);
     if (((found.st_mode >> shift) & needed) == needed) return;
     throw refusal(
-        fmt::format("the server runs as user {}, who may not {} it", binds.user,
+        fmt::format("the sandbox runs as user {}, who may not {} it", binds.user,
                     mount_.read_only ? "read" : "write to"),
         ::getuid() == 0
-            ? "a sandbox is never root: give the folder to another user, and the server runs as that one"
+            ? "a sandbox is never root: give the folder to another user, and the sandbox runs as that one"
             : "change its permissions");
   }
 
@@ -101,7 +95,7 @@ class Binder {
 engine::Binds binds_for(const policy::Spec& spec, const fs::path& base_directory) {
   engine::Binds binds{spec.mounts};
   if (spec.mounts.empty()) return binds;
-  // What the server writes then belongs to the caller. For root, it belongs to the folder's owner.
+  // What the sandbox writes then belongs to the caller. For root, it belongs to the folder's owner.
   const auto writable = std::ranges::find(spec.mounts, false, &policy::Mount::read_only);
   const struct stat owner =
       Binder(spec, writable != spec.mounts.end() ? *writable : spec.mounts.front()).status();
@@ -111,12 +105,12 @@ engine::Binds binds_for(const policy::Spec& spec, const fs::path& base_directory
     std::tie(binds.user, binds.group) =
         std::pair(owner.st_uid, owner.st_gid == 0 ? owner.st_uid : owner.st_gid);
 
-  const fs::path base = real(base_directory);
-  const fs::path usual = real(fs::absolute(spec.file).parent_path() / ".docker_sandbox");
+  const fs::path base = real_path(base_directory);
+  const fs::path usual = real_path(fs::absolute(spec.file).parent_path() / ".docker_sandbox");
   for (const policy::Mount& mount : spec.mounts) {
     const Binder binder(spec, mount);
     binder.refuse_host_powers();
-    binder.hide(real(state_directory("runs")).parent_path(), binds.hidden);
+    binder.hide(real_path(state_directory("runs")).parent_path(), binds.hidden);
     binder.hide(is_within(mount.source, base) ? base / "runs" : base, binds.hidden);
     if (fs::exists(usual)) binder.hide(usual, binds.hidden);
     binder.require_access(binds);

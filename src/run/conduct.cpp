@@ -14,7 +14,8 @@ namespace {
 
 using record::Outcome;
 
-Json first_metadata(const policy::Policy& policy, const engine::Images& images, const engine::Scope& scope) {
+Json first_metadata(const policy::Policy& policy, const Options& options, const engine::Images& images,
+                    const engine::Scope& scope) {
   const auto name_if = [&](bool present, const char* role) {
     return present ? Json(scope.name_for(role)) : Json();
   };
@@ -39,6 +40,11 @@ Json first_metadata(const policy::Policy& policy, const engine::Images& images, 
           {"network_name", name_if(policy.egress.has_value(), "network")},
           {"gateway_container_name", name_if(policy.egress.has_value(), "gateway")},
           {"mcp_sidecar_container_name", name_if(policy.has_sidecar, "mcp-sidecar")},
+          {"spec_file", (policy.spec.folder() / fs::path(policy.spec.file).filename()).string()},
+          {"spec_is_implied", !fs::exists(policy.spec.file)},
+          {"added_by_flags", options.spec_flags},
+          {"continues", options.continued.empty() ? Json() : Json(options.continued.filename().string())},
+          {"terminal", options.terminal},
           {"command", policy.command}};
 }
 
@@ -79,7 +85,7 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
   const fs::path directory = record::create_run_directory(options.base_directory);
   Lease lease(run_id, directory);
   engine::Scope scope(run_id);
-  record::RunRecord record(directory, first_metadata(policy, ready.images, scope));
+  record::RunRecord record(directory, first_metadata(policy, options, ready.images, scope));
   try {
     record.journal().append("run_start",
                             {{"run_id", run_id}, {"demo", summary.demo}, {"probes", summary.probes}});

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <climits>
+#include <csignal>
 
 namespace mcpsidecar::run {
 
@@ -14,28 +15,48 @@ using link::Channel;
 Console::Console(Watch& watch, sandbox::Sandbox& sandbox)
     : watch_(watch),
       sandbox_(sandbox),
-      outputs_{
-          {{Channel::kStdout, open_file(watch.record().directory() / "stdout.txt", O_WRONLY | O_CREAT)},
-           {Channel::kStderr, open_file(watch.record().directory() / "stderr.txt", O_WRONLY | O_CREAT)}}} {}
+      files_{open_file(watch.record().directory() / "stdout.txt", O_WRONLY | O_CREAT),
+             open_file(watch.record().directory() / "stderr.txt", O_WRONLY | O_CREAT)} {
+  outputs_.push_back({Channel::kStdout, STDOUT_FILENO, &files_.front()});
+  outputs_.push_back({Channel::kStderr, STDERR_FILENO, &files_.back()});
+}
 
-Console::~Console() {
+void Console::close() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
   }
   queued_.notify_all();
   stop_waiting_for_reader();
-  for (std::thread* thread : {&outputs_[0].thread, &outputs_[1].thread, &input_}) {
-    if (thread->joinable()) thread->join();
+  for (Output& output : outputs_) {
+    if (output.thread.joinable()) output.thread.join();
   }
+  if (input_.joinable()) input_.join();
+  terminal_.reset();
+}
+
+sandbox::ExecId Console::exec_on_terminal(link::ExecRequest request) {
+  terminal_.emplace();
+  const link::Terminal& terminal = request.terminal.emplace(Terminal::describe());
+  request.environment.merge(terminal_variables());
+  request.confinement.system_paths.insert(request.confinement.system_paths.end(),
+                                          {{"/dev/tty", "rw"}, {"/dev/pts", "rw"}});
+  // What the terminal shows takes the way of the first stream that is on it.
+  const Output* first = terminal.has_stdout   ? &outputs_.front()
+                        : terminal.has_stderr ? &outputs_.back()
+                                              : nullptr;
+  outputs_.push_back({link::kScreen, first != nullptr ? first->target : STDIN_FILENO,
+                      first != nullptr ? first->file : nullptr});
+  return exec(request);
 }
 
 sandbox::ExecId Console::exec(const link::ExecRequest& request) {
   exec_ = sandbox_.exec(request, [this](sandbox::ExecId /*exec*/, Channel channel, std::string_view bytes) {
-    if (channel == Channel::kControlOut || bytes.empty())
+    const auto found = std::ranges::find(outputs_, channel, &Output::channel);
+    if (found == outputs_.end() || bytes.empty())
       throw link::violation("it sent output that no command wrote");
-    Output& output = outputs_[channel == Channel::kStdout ? 0 : 1];
-    watch_.store(output.file, bytes);
+    Output& output = *found;
+    if (output.file != nullptr) watch_.store(*output.file, bytes);
     const std::scoped_lock lock(mutex_);
     output.queue.emplace_back(bytes);
     queued_.notify_all();
@@ -57,7 +78,7 @@ bool Console::write_out(int fd, std::string_view bytes) const {
     const ssize_t written =
         ::write(fd, bytes.data(), never_blocks ? bytes.size() : std::min<size_t>(bytes.size(), PIPE_BUF));
     if (written < 0 && errno != EAGAIN && errno != EINTR) {
-      if (errno == EPIPE) return false;
+      if (errno == EPIPE || fd == STDIN_FILENO || (errno == EIO && terminal_)) return false;
       watch_.fail({record::Outcome::kLimitExceeded, record::kOwnFailure,
                    system_error("write", fd == STDOUT_FILENO ? "to stdout" : "to stderr").what(),
                    "the record has what the workload wrote until then"});
@@ -76,7 +97,8 @@ void Console::pass_on(Output& output) {
     if (output.queue.empty()) return;
     const std::string& bytes = output.queue.front();
     lock.unlock();
-    if (open && !write_out(static_cast<int>(output.channel), bytes)) {
+    if (output.channel == link::kScreen) terminal_.value().saw(bytes);
+    if (open && !write_out(output.target, bytes)) {
       // As after `| head`: the workload gets the SIGPIPE that it would get outside.
       open = false;
       sandbox_.close(exec_, output.channel);
@@ -89,22 +111,31 @@ void Console::pass_on(Output& output) {
 }
 
 void Console::feed_input() {
-  // A terminal is left alone, and reads as empty inside.
-  for (bool open = ::isatty(STDIN_FILENO) == 0; open;) {
-    const bool has_room = sandbox_.unsent(exec_, Channel::kStdin) == 0;
-    std::array<pollfd, 2> fds{{{has_room ? STDIN_FILENO : -1, POLLIN, 0}, {impatient_.fd(), POLLIN, 0}}};
+  // A terminal that isn't the command's is left alone, and reads as empty inside.
+  bool open = terminal_ || ::isatty(STDIN_FILENO) == 0;
+  while (open) {
+    // The keys that end a run must get through to us, whether or not the command reads.
+    const bool has_room = sandbox_.unsent(exec_, Channel::kStdin) <= (terminal_ ? link::kWindow : 0);
+    std::array<pollfd, 3> fds{{{has_room ? STDIN_FILENO : -1, POLLIN, 0},
+                               {impatient_.fd(), POLLIN, 0},
+                               {terminal_ ? Terminal::resized().fd() : -1, POLLIN, 0}}};
     if (!poll_until(fds, has_room ? kNever : Clock::now() + std::chrono::milliseconds(2))) continue;
-    if (fds[1].revents != 0) break;
-    const auto bytes = read_some(STDIN_FILENO);
-    open = !bytes || (!bytes->empty() && sandbox_.write(exec_, Channel::kStdin, *bytes));
-    if (!open) sandbox_.close(exec_, Channel::kStdin);
+    if (fds[1].revents != 0) return;
+    if (fds[2].revents != 0) {
+      Terminal::resized().clear();
+      sandbox_.resize(exec_, Terminal::describe().size);
+    }
+    const auto bytes = fds[0].revents != 0 ? read_some(STDIN_FILENO) : std::nullopt;
+    if (!bytes) continue;
+    if (terminal_ && terminal_->is_escape(*bytes)) ::kill(::getpid(), SIGINT);
+    open = !bytes->empty() && (sandbox_.write(exec_, Channel::kStdin, *bytes) || terminal_);
   }
-  if (::isatty(STDIN_FILENO) != 0) sandbox_.close(exec_, Channel::kStdin);
+  sandbox_.close(exec_, Channel::kStdin);
 }
 
 bool Console::flushed() const {
   const std::scoped_lock lock(mutex_);
-  return outputs_[0].queue.empty() && outputs_[1].queue.empty();
+  return std::ranges::all_of(outputs_, [](const Output& output) { return output.queue.empty(); });
 }
 
 void Console::stop_waiting_for_reader() { impatient_.set(); }

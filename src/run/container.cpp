@@ -36,9 +36,10 @@ Container::Container(const Site& site, const std::string& role, const engine::Im
            .image = image,
            .binary_volume = site.images.binary_volume,
            .confinement = confinement},
-      site_(site) {
+      site_(site),
+      role_(role) {
   const std::string profile = role == "workload" ? "seccomp-profile.json" : role + "-seccomp-profile.json";
-  site.watch.record().write(profile, to_document(policy::seccomp_profile(confinement.syscalls)));
+  site.watch.record().write(profile, to_document(confinement.seccomp_profile()));
   spec.seccomp_profile = site.watch.record().directory() / profile;
 }
 
@@ -60,6 +61,20 @@ void Container::start(link::SandboxSettings settings, sandbox::Sandbox::Hooks ho
   log::debug("$ {}", fmt::join(client_, " "));
   site_.scope.own_container(spec.name);
   settings.memory = spec.confinement.limits.memory;
+  settings.relays = spec.confinement.relays;
+  hooks.relayed = [&watch = site_.watch, role = role_](const sandbox::Relayed& relayed) {
+    Json fields{{"client", role},
+                {"port", relayed.port},
+                {"bytes_sent", relayed.sent},
+                {"bytes_received", relayed.received}};
+    if (!relayed.error.empty()) {
+      fields["error"] = relayed.error;
+      watch.say_once(
+          fmt::format("port {}", relayed.port),
+          fmt::format("port {} of this machine can't be reached: {}", relayed.port, relayed.error));
+    }
+    watch.journal("host_connection", std::move(fields));
+  };
   hooks.changed = [&watch = site_.watch, also = std::move(hooks.changed)] {
     also();
     watch.notify();

@@ -5,6 +5,7 @@
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/policy/describe.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/network_settings.hpp"
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/run/binds.hpp"
 
@@ -23,17 +24,23 @@ Provisions provide(const policy::Policy& policy, const Options& options, const E
 }
 
 void fit_to_image(Provisions& provisions, const engine::Image& image) {
-  // The image's own modules stay importable, after the source's.
+  // The image's own modules and options stay, after ours.
   const Environment& own = image.environment;
-  if (const auto path = own.find("PYTHONPATH"); path != own.end())
-    provisions.environment["PYTHONPATH"] += ":" + path->second;
+  for (const auto& [name, separator] :
+       {std::pair("PYTHONPATH", ":"), {"NODE_OPTIONS", " "}, {"JAVA_TOOL_OPTIONS", " "}}) {
+    if (own.contains(name) && provisions.environment.contains(name))
+      provisions.environment[name] += separator + own.at(name);
+  }
+  // Where pip and npm put programs, when they can't write to the image.
+  if (provisions.environment.contains("NPM_CONFIG_PREFIX") && own.contains("PATH"))
+    provisions.environment.emplace("PATH", fmt::format("{}/.local/bin:{}", layout::kHome, own.at("PATH")));
   if (!own.contains("LANG")) provisions.environment.emplace("LANG", "C.UTF-8");
 }
 
 void furnish(sandbox::Sandbox& sandbox, const policy::Policy& policy, const Provisions& provisions,
              const std::string& ca_bundle, const std::function<void()>& pace) {
   FileSet files{{layout::kContext, to_document(policy::workload_context(policy))}};
-  if (policy.egress) files[layout::kCaBundle] = ca_bundle;
+  if (policy.egress) files.merge(policy::network_files(ca_bundle));
   if (policy.python_guard())
     files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
         embedded_file("src/policy/assets/sitecustomize.py");

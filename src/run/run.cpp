@@ -10,6 +10,7 @@
 #include "mcpsidecar/policy/layout.hpp"
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/run/conduct.hpp"
+#include "mcpsidecar/run/porter.hpp"
 
 namespace mcpsidecar::run {
 namespace {
@@ -48,7 +49,7 @@ void release_workload(Stage& stage, Summary& summary) {
     throw Error("start", "the workload", "the journal can't be written");
   // The supervisor's own deadline matters only while this process is suspended.
   stage.workload.release(stage.ready.workload.environment,
-                         stage.policy.confinement.limits.timeout + kGrace + 1s);
+                         stage.policy.confinement.limits.timeout + kGrace + 1s, stage.options.terminal);
   stage.watch.until([&] { return stage.workload.check() || stage.workload.exit() || stage.trouble(); },
                     Clock::now() + kAnswerPatience);
   summary.check = stage.workload.check();
@@ -116,19 +117,25 @@ void record_output(Stage& stage, Summary& summary) {
   }
 }
 
-void run_workload(Stage& stage, Summary& summary) {
+void run_workload(Stage& stage, Summary& summary, const Belongings& belongings) {
   stage.start(stage.options.demo ? start_demo(stage) : stage.outer_side());
+  Porter porter(stage, belongings);
+  porter.carry_in();
   const Deadline started = Clock::now();
   release_workload(stage, summary);
   summary.ending = supervise(stage, started + stage.policy.confinement.limits.timeout);
   summary.duration = std::chrono::duration_cast<Milliseconds>(Clock::now() - started);
   drain(stage, summary);
+  stage.workload.console().close();
   record_output(stage, summary);
+  const auto exit = stage.workload.exit();
+  if (stage.sandbox().finished() && exit && exit->kind != link::ExitReport::Kind::kNotContained)
+    porter.carry_out(summary);
 }
 
 }  // namespace
 
-int perform(const policy::Policy& policy, const Options& options) {
+int perform(const policy::Policy& policy, const Options& options, const Belongings& belongings) {
   if (policy.command.empty()) {
     throw Error("", policy.spec.file, "it has no command to run",
                 "add `command = [...]` under [workload], or give one after `--`; the bundled agent needs "
@@ -136,7 +143,8 @@ int perform(const policy::Policy& policy, const Options& options) {
   }
   const Environment host =
       options.demo ? policy::with_made_up_secrets(policy, host_environment()) : host_environment();
-  return conduct(policy, options, prepare(policy, options, host), {.demo = options.demo}, run_workload);
+  return conduct(policy, options, prepare(policy, options, host), {.demo = options.demo},
+                 [&](Stage& stage, Summary& summary) { run_workload(stage, summary, belongings); });
 }
 
 }  // namespace mcpsidecar::run

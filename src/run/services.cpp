@@ -9,6 +9,7 @@
 #include "mcpsidecar/gateway/control.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/report/suggest.hpp"
 #include "mcpsidecar/sandbox/upload.hpp"
 
 namespace mcpsidecar::run {
@@ -21,13 +22,19 @@ namespace layout = policy::layout;
 }  // namespace
 
 Services::Services(const Site& site, const policy::Policy& policy, const Preparation& ready,
-                   const std::optional<Cidr>& subnet_range)
-    : site_(site), policy_(policy), ready_(ready), subnet_range_(subnet_range) {
-  if (policy.egress) squid_ = &add("gateway", "Squid", site.images.squid, policy::squid_confinement());
-  if (policy.has_sidecar)
-    sidecar_.emplace(
-        add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, policy::builtin_server_confinement()),
-        site.watch, programs_);
+                   const Options& options)
+    : site_(site),
+      policy_(policy),
+      ready_(ready),
+      subnet_range_(options.subnet_range),
+      proxy_(options.proxy) {
+  if (policy.egress) squid_ = &add("gateway", "Squid", site.images.squid, policy::squid_confinement(proxy_));
+  if (policy.has_sidecar) {
+    policy::Confinement confinement = policy::builtin_server_confinement();
+    confinement.relays = policy.sidecar_relays;
+    sidecar_.emplace(add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, confinement), site.watch,
+                     programs_);
+  }
   for (const policy::Policy& server : policy.servers)
     programs_[server.spec.name] = servers_[server.spec.name] =
         std::make_shared<StdioServer>(site, server, ready.servers.at(server.spec.name));
@@ -126,18 +133,23 @@ void Services::start_squid() {
     clients[own.workload()] = "server-" + name;
     squid_->container.connect(network.name, own.squid());
   }
-  const std::string conf =
-      policy::squid_conf(policy_.egress.value(), addresses_, outer_.subnets, server_addresses);
-  site_.watch.record().write("squid.conf", conf);
+  const auto conf_with = [&](const std::optional<policy::ParentProxy>& parent) {
+    return policy::squid_conf(policy_.egress.value(), addresses_, outer_.subnets, server_addresses, parent);
+  };
+  site_.watch.record().write("squid.conf",
+                             conf_with(proxy_ ? std::optional(proxy_->without_password()) : std::nullopt));
+
   Container& container = squid_->container;
   container.connect(network_.name, addresses_.squid());
   container.start();
-  sandbox::upload_file(container.sandbox(), layout::kSquidConf, conf);
+  sandbox::upload_file(container.sandbox(), layout::kSquidConf, conf_with(proxy_));
   link::ExecRequest request = container.request(policy::squid_command(), {});
   request.ready_port = layout::kProxyPort;
 
   squid_->launch(request, Channel::kStdout, [&watch = site_.watch, clients](std::string_view line) {
     if (auto fields = record::parse_squid_line(line, clients)) {
+      if (member(*fields, "allowed") == false)
+        watch.say_once(text_member(*fields, "host"), report::explain_refusal(*fields));
       watch.journal(record::kEgress, std::move(*fields));
     } else {
       watch.journal("egress_unparsed", {{"line", line.substr(0, 4096)}});

@@ -18,8 +18,9 @@ namespace control = gateway::control;
 void Sidecar::start(const std::string& proxy) {
   Container& container = helper_.container;
   container.start();
-  link::ExecRequest request = container.request({policy::layout::kBinary, "internal-sidecar"},
-                                                {{"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}});
+  link::ExecRequest request =
+      container.request({policy::layout::kBinary, "internal-sidecar", container.spec.address},
+                        {{"HTTP_PROXY", proxy}, {"HTTPS_PROXY", proxy}});
   request.control_channel = true;
   request.ready_port = policy::layout::kSidecarPort;
   helper_.launch(request, Channel::kControlOut, [this](std::string_view line) { on_line(line); });

@@ -32,7 +32,7 @@ Stage::Stage(const policy::Policy& run_policy, const Options& run_options, const
       site{watch, scope, ready.images, ready.waived,
            [this](const std::string& role, const link::CheckReport& report) { record_check(role, report); }},
       workload(site, policy),
-      services(site, policy, ready, options.subnet_range) {}
+      services(site, policy, ready, options) {}
 
 OuterSide Stage::outer_side() const {
   if (options.egress_network.empty() || !policy.egress)
@@ -47,6 +47,7 @@ std::optional<std::string> Stage::lost() const {
 
 void Stage::start(const OuterSide& outer) {
   workload.container.spec.keep = options.keep_container;
+  workload.container.spec.binds = ready.workload.binds;
   services.create_network(outer, workload.container.spec);
   interrupt::throw_if_pending();
   if (policy.has_sessions) services.offer_sessions(options);

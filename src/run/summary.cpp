@@ -50,12 +50,6 @@ std::string checked(const link::CheckReport& report) {
   return missing.empty() ? in_force : fmt::format("{}; NOT in force: {}", in_force, fmt::join(missing, ", "));
 }
 
-fs::path near_path(const fs::path& path) {
-  std::error_code no_folder;
-  const fs::path relative = path.lexically_relative(fs::current_path(no_folder));
-  return relative.empty() || *relative.begin() == ".." ? path : relative;
-}
-
 }  // namespace
 
 void print_summary(const Summary& summary, const record::RunRecord& record) {
@@ -91,12 +85,18 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   if (const auto& egress = record.egress())
     list("unreachable:", egress->totals().failed.lines("egress.jsonl"));
   if (summary.output_files > 0) row("output:", count_of(summary.output_files, "file"));
-  if (const auto& skipped = summary.output.skipped; !skipped.empty()) {
-    const auto others = summary.output.skipped_count - 1;
+  const auto not_kept = [&](const std::vector<link::OutputReport::Skipped>& skipped, size_t count,
+                            const char* file) {
+    if (skipped.empty()) return;
     row("not kept:", fmt::format("{} ({}){}", printable(text_prefix(skipped[0].path, 100)),
                                  printable(text_prefix(skipped[0].reason, 100)),
-                                 others == 0 ? "" : fmt::format(" and {} more, in events.jsonl", others)));
-  }
+                                 count < 2 ? "" : fmt::format(" and {} more, in {}", count - 1, file)));
+  };
+  not_kept(summary.output.skipped, summary.output.skipped_count, "events.jsonl");
+  if (!summary.workspace.empty()) row("workspace:", summary.workspace);
+  not_kept(summary.workspace_left, summary.workspace_left.size(), "workspace/changes.json");
+  if (summary.needs_review)
+    row("next:", "`mcpsidecar runs diff` shows them, and `mcpsidecar runs apply` brings them back");
   if (!summary.kept_container.empty()) row("container:", summary.kept_container);
   row("record:", near_path(record.directory()).string());
   log::status("{}", fmt::join(lines, "\n"));

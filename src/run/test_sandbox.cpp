@@ -56,7 +56,9 @@ void choose_targets(const policy::Policy& policy, Fixtures& fixtures) {
 // An address is passed over, since it would be a real one, and not the canary's.
 std::string named_target(const policy::Remote& remote) {
   const Url url = remote.parsed();
-  return url.host.empty() || Cidr::parse(url.host) ? "" : Authority{url.host, url.port}.text();
+  return url.host.empty() || Cidr::parse(url.host) || remote.is_on_host()
+             ? ""
+             : Authority{url.host, url.port}.text();
 }
 
 void choose_services(const policy::Policy& policy, Fixtures& fixtures) {
@@ -80,6 +82,8 @@ void choose_services(const policy::Policy& policy, Fixtures& fixtures) {
 // The probes are about the workload's sandbox. The spec's own MCP servers are neither started nor contacted.
 policy::Policy without_own_servers(policy::Policy policy) {
   policy.servers.clear();
+
+  policy.environment.erase("GIT_CONFIG_SYSTEM");
   if (policy.egress) policy.egress->servers.clear();
   if (std::exchange(policy.has_sessions, false)) policy.catalogue->servers.pop_back();
   if (policy.spec.mcp) policy.catalogue->servers.clear();

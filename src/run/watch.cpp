@@ -6,6 +6,7 @@
 #include <array>
 
 #include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/record/events.hpp"
 
 namespace mcpsidecar::run {
@@ -34,6 +35,15 @@ void Watch::fail(record::Ending ending) {
 std::optional<record::Ending> Watch::failure() const {
   const std::scoped_lock lock(mutex_);
   return failure_;
+}
+
+void Watch::say_once(const std::string& subject, const std::string& message) {
+  constexpr size_t kMost = 20;
+  std::unique_lock lock(mutex_);
+  if (said_.size() > kMost || !said_.insert(subject).second) return;
+  const bool too_many = said_.size() > kMost;
+  lock.unlock();
+  log::status("{}", too_many ? "more is being refused; the record has it all" : message);
 }
 
 bool Watch::guard(const std::function<void()>& write) {

@@ -19,7 +19,11 @@ Workload::Workload(const Site& site, const policy::Policy& policy)
       watch_(site.watch),
       policy_(policy),
       output_(site.watch.record().directory() / "output", policy.confinement.limits.output,
-              policy.confinement.folder(layout::kOutput).inodes()) {}
+              policy.confinement.folder(layout::kOutput).inodes()) {
+  for (const policy::HostService& service : policy.spec.host_services) {
+    if (!service.name.empty()) container.spec.hosts[service.name] = "127.0.0.1";
+  }
+}
 
 void Workload::start() {
   const policy::Folder& output = policy_.confinement.folder(layout::kOutput);
@@ -39,8 +43,9 @@ link::ExecRequest Workload::request(Strings argv, const Environment& environment
   return request;
 }
 
-void Workload::release(const Environment& environment, Milliseconds time_limit) {
-  exec_ = console().exec(request(policy_.command, environment, time_limit));
+void Workload::release(const Environment& environment, Milliseconds time_limit, bool on_terminal) {
+  const link::ExecRequest command = request(policy_.command, environment, time_limit);
+  exec_ = on_terminal ? console().exec_on_terminal(command) : console().exec(command);
 }
 
 std::optional<link::ExitReport> Workload::exit() const { return container.sandbox().state(exec_).exit; }

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <utility>
 
+#include "mcpsidecar/sandbox/relays.hpp"
+
 namespace mcpsidecar::sandbox {
 
 using link::FrameType;
@@ -11,6 +13,7 @@ using link::FrameType;
 Sandbox::Sandbox(const Strings& client, const link::SandboxSettings& settings, Hooks hooks)
     : client_(client), hooks_(std::move(hooks)), outbox_(std::move(client_.input)) {
   send(FrameType::kConfigure, 0, settings.encode());
+  if (!settings.relays.empty()) relays_ = std::make_unique<Relays>(*this, settings.relays, hooks_.relayed);
   thread_ = std::thread([this] { serve(); });
 }
 
@@ -84,6 +87,9 @@ void Sandbox::handle(const link::Frame& frame) {
     case FrameType::kFinished:
       finished_ = link::OutputReport::decode(frame.payload);
       break;
+    case FrameType::kConnected:
+      handle_connection(frame, lock);
+      break;
     case FrameType::kFile:
       if (!hooks_.output_file || finished_) throw link::violation("it sent a file unasked");
       lock.unlock();
@@ -94,11 +100,23 @@ void Sandbox::handle(const link::Frame& frame) {
   }
 }
 
+void Sandbox::handle_connection(const link::Frame& frame, std::unique_lock<std::mutex>& lock) {
+  if (!relays_ || frame.id != last_connection_ + 1) throw link::violation("it made up a connection");
+  execs_[++last_connection_];
+  lock.unlock();
+  OutputHook on_output = relays_->accept(frame.id, link::number_in(frame.payload));
+  lock.lock();
+  if (const auto open = execs_.find(frame.id); open != execs_.end())
+    open->second.on_output = std::move(on_output);
+}
+
 void Sandbox::handle_stream(const link::Frame& frame, std::unique_lock<std::mutex>& lock) {
   const ExecId exec = link::exec_of(frame.id);
   const Channel channel = link::channel_of(frame.id);
   // What was on its way when the command was forgotten.
-  if (exec <= last_exec_ && !execs_.contains(exec) && frame.type != FrameType::kData) return;
+  const bool connection = exec >= link::kFirstConnection && exec <= last_connection_;
+  if (!execs_.contains(exec) && (connection || (exec <= last_exec_ && frame.type != FrameType::kData)))
+    return;
   Stream& stream = stream_of(exec, channel);
   const bool inward = link::flows_in(channel);
   if (frame.type == FrameType::kData && !inward && !stream.over) {
@@ -115,6 +133,10 @@ void Sandbox::handle_stream(const link::Frame& frame, std::unique_lock<std::mute
   } else if (frame.type == (inward ? FrameType::kClose : FrameType::kEnd)) {
     stream.over = true;
     stream.queued.clear();
+    if (!connection || inward) return;
+    const OutputHook on_output = exec_named(exec).on_output;
+    lock.unlock();
+    on_output(exec, channel, "");
   } else {
     throw link::violation("it sent a frame that is not its to send");
   }
@@ -163,6 +185,11 @@ ExecId Sandbox::exec(const link::ExecRequest& request, OutputHook on_output) {
 void Sandbox::signal(ExecId exec, int number) {
   const std::scoped_lock lock(mutex_);
   send(FrameType::kSignal, exec, link::number_payload(static_cast<size_t>(number)));
+}
+
+void Sandbox::resize(ExecId exec, const link::TerminalSize& size) {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kResize, exec, size.encode());
 }
 
 void Sandbox::drain(ExecId exec) {
@@ -266,6 +293,7 @@ std::optional<int> Sandbox::end(Deadline deadline) {
   }
   hang_up();
   if (thread_.joinable()) thread_.join();
+  relays_.reset();
   const auto code = client_.wait_until(deadline);
   client_.kill(SIGKILL);
   return code;

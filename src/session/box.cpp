@@ -10,6 +10,7 @@
 #include "mcpsidecar/engine/docker.hpp"
 #include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/network_settings.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 #include "mcpsidecar/record/egress_log.hpp"
 #include "mcpsidecar/sandbox/upload.hpp"
@@ -54,23 +55,26 @@ engine::ContainerSpec Box::container(const std::string& role, const engine::Imag
                              .binary_volume = images.binary_volume,
                              .confinement = confinement,
                              .seccomp_profile = profiles_.path() / role};
-  write_file(spec.seccomp_profile, to_text(policy::seccomp_profile(confinement.syscalls)));
+  write_file(spec.seccomp_profile, to_text(confinement.seccomp_profile()));
   scope_.own_container(spec.name);
   return spec;
 }
 
 std::unique_ptr<sandbox::Sandbox> Box::attach(const Strings& client, const engine::ContainerSpec& spec) {
   log::debug("$ {}", fmt::join(client, " "));
-  return std::make_unique<sandbox::Sandbox>(client,
-                                            link::SandboxSettings{.memory = spec.confinement.limits.memory},
-                                            sandbox::Sandbox::Hooks{[this] { notify(); }});
+  return std::make_unique<sandbox::Sandbox>(
+      client,
+      link::SandboxSettings{.memory = spec.confinement.limits.memory, .relays = spec.confinement.relays},
+      sandbox::Sandbox::Hooks{[this] { notify(); }});
 }
 
 void Box::start(const engine::Images& images, const std::stop_token& stop) {
   spec_ = container(role_, images.workload, images, policy_.confinement);
   if (policy_.egress) squid_exec_ = start_squid(images);
   sandbox_ = attach(joined({"docker", "run"}, engine::container_arguments(spec_, scope_)), spec_);
-  if (policy_.egress) sandbox::upload_file(*sandbox_, layout::kCaBundle, host_.build.ca_bundle_pem);
+  for (const auto& [path, content] :
+       policy_.egress ? policy::network_files(host_.build.ca_bundle_pem) : FileSet())
+    sandbox::upload_file(*sandbox_, path, content);
   const link::ExecRequest first = request(
       {layout::kBinary, std::string(link::files::kCommand), std::string(link::files::kNothing), "", "0"}, {});
   const sandbox::ExecId exec = sandbox_->exec(first, [](auto... /*output*/) {});
@@ -85,7 +89,7 @@ void Box::start(const engine::Images& images, const std::stop_token& stop) {
 
 sandbox::ExecId Box::start_squid(const engine::Images& images) {
   engine::ContainerSpec spec =
-      container(role_ + "-gateway", images.squid, images, policy::squid_confinement());
+      container(role_ + "-gateway", images.squid, images, policy::squid_confinement(host_.proxy));
   spec.network = host_.egress_network.empty() ? "bridge" : host_.egress_network;
   spec.outward = true;
   spec.resolvers = host_.resolvers;
@@ -105,7 +109,8 @@ sandbox::ExecId Box::start_squid(const engine::Images& images) {
       "connect", spec.name);
 
   squid_ = attach({"docker", "start", "--attach", "--interactive", spec.name}, spec);
-  sandbox::upload_file(*squid_, layout::kSquidConf, policy::squid_conf(*policy_.egress, addresses, outer));
+  sandbox::upload_file(*squid_, layout::kSquidConf,
+                       policy::squid_conf(*policy_.egress, addresses, outer, {}, host_.proxy));
   link::ExecRequest request = request_for(spec, policy_.spec, policy::squid_command(), {});
   request.ready_port = layout::kProxyPort;
   return squid_->exec(request, [this](sandbox::ExecId exec, link::Channel channel, std::string_view bytes) {

@@ -126,6 +126,12 @@ class Project:
         """Runs `code` as the workload, with the helpers of fixtures/attempts.py."""
         return self.call("run", *flags, *python_command(code), **options)
 
+    def shell(self, script, *flags, **options):
+        """Runs `script` as the workload, and requires it to succeed."""
+        result = self.call("run", *flags, "--", "bash", "-ec", textwrap.dedent(script), **options)
+        assert result.code == 0, result.out + result.err
+        return result
+
     def start_waiting(self, code="", *flags, **options):
         """Starts a workload that runs `code` and then sleeps. Returns once it sleeps."""
         script = textwrap.dedent(code) + "\nprint('waiting')\ntime.sleep(600)"

@@ -106,7 +106,9 @@ def upstream():
 def test_a_handshake_upstream_gets_its_session_and_revision_back(project, upstream, revision):
     upstream.revision = revision
     sidecar = Sidecar.start(project, upstream=upstream.url)
-    assert [sidecar.search(query)["result"]["content"][0]["text"] for query in ("stream", "lines")] == ["fine", "fine"]
+    assert sidecar.search("stream")["result"]["content"][0]["text"] == "fine"
+    wait_for(lambda: "method" not in upstream.heard[-1][0], "the answer to the ping")
+    assert sidecar.search("lines")["result"]["content"][0]["text"] == "fine"
     methods = [request.get("method", "pong") for request, _ in upstream.heard]
     assert methods == ["server/discover", "initialize", "notifications/initialized", "tools/call", "pong", "tools/call"]
     request, headers = upstream.heard[-1]

@@ -19,6 +19,9 @@ NAMES = [
     "www.microsoft.com",
     "www.example.com",
     "unlisted.test",
+    "example.com",
+    "pypi.org",
+    "github.com",
 ]
 
 
@@ -66,6 +69,11 @@ class World:
     @property
     def flags(self):
         return ["--egress-network", self.network, "--ca-bundle", self.folder / "ca.pem", "--dns", self.address]
+
+    def site(self, host):
+        """A folder whose files the stand-in serves under that name."""
+        (self.folder / "sites" / host).mkdir(parents=True, exist_ok=True)
+        return self.folder / "sites" / host
 
     def heard(self, kind):
         """What the stand-ins were sent: "dns", "web", "echo", "model" or "tool"."""

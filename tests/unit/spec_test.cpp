@@ -37,7 +37,7 @@ TEST(Spec, AnErrorNamesTheFileLineAndKeyAndOffersTheRemedy) {
       {kNetwork + "allowed_domains = [\"bücher.de\"]", "xn--"},
       {kNetwork + "allowed_ip_addresses = [\"example.com\"]", "list names under allowed_domains"},
       {kNetwork + "denied_domains = [\"a.com:443\"]", R"(write "a.com")"},
-      {kNetwork + "allowed_domains = [\"localhost:3000\"]", "--egress-network"},
+      {kNetwork + "allowed_domains = [\"localhost:3000\"]", "host_services"},
       {"waived_layers = [\"landlok\"]", R"(did you mean "landlock"?)"},
       {"[limits]\nmemory = 512", R"(512 is not a size with a unit | write "512m")"},
       {"[limits]\ntimeout = 60", "60 is not a time with a unit"},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -23,6 +24,8 @@ std::optional<std::string> try_read_file(const fs::path& path);
 
 // Replaces the file in one step, so a reader or a crash never sees half of it.
 void write_file(const fs::path& path, std::string_view content);
+// Likewise, with what `write` writes to the descriptor.
+void replace_file(const fs::path& path, const std::function<void(int)>& write);
 void write_files(const fs::path& folder, const FileSet& files);
 
 // Opens `relative` under the folder `root`, following no link and no "..". With O_CREAT it makes missing
@@ -30,13 +33,19 @@ void write_files(const fs::path& folder, const FileSet& files);
 Fd open_beneath(int root, std::string_view relative, int flags, mode_t mode = 0666);
 
 void make_directories(const fs::path& path);
+// Absolute, and with the links resolved in the part that exists.
+fs::path real_path(const fs::path& path);
+// By their text. A folder is within itself.
+bool is_within(const fs::path& inner, const fs::path& outer);
+// Relative to the working directory, if it is under that.
+fs::path near_path(const fs::path& path);
 
 // $XDG_STATE_HOME/mcpsidecar/NAME, created for the caller alone.
 fs::path state_directory(std::string_view name);
 
 class TemporaryDirectory {
  public:
-  TemporaryDirectory();
+  explicit TemporaryDirectory(const fs::path& parent = fs::temp_directory_path());
   TemporaryDirectory(const TemporaryDirectory&) = delete;
   TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
   ~TemporaryDirectory();

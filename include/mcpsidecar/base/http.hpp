@@ -177,6 +177,9 @@ class Client {
   std::unique_ptr<State> state_;
 };
 
+// A proxy variable of this process, in either case, or nothing.
+std::string proxy_variable(const std::string& name);
+
 // The proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY, in either case, choose for `url`.
 std::optional<Url> proxy_from_environment(const Url& url);
 

@@ -13,6 +13,10 @@ enum class Level { kDebug, kStatus, kWarning, kError };
 void set_level(Level least);
 void write(Level level, std::string_view message);
 void report(const std::exception& error);
+// While the terminal is raw, a line has to bring its own carriage return.
+void set_raw_terminal(bool raw);
+// Whether `fd` is a terminal that takes colour, and NO_COLOR is not set.
+bool wants_colour(int fd);
 
 template <typename... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {

@@ -18,6 +18,13 @@ inline constexpr size_t kMaxPathDepth = 64;
 // `path` without empty and "." steps. Throws if it has a ".." step or a NUL, or is too long or too deep.
 std::string clean_path(std::string_view path);
 
+// Whether a link at `path`, which is relative to some folder, may lead out of that folder.
+bool leads_outside(std::string_view path, std::string_view target);
+
+// Passes on `size` bytes of an open file, always cut at the same places. Throws if it has fewer.
+void read_blocks(int file, Bytes size, std::string_view path,
+                 const std::function<void(std::string_view)>& sink, Bytes offset = 0);
+
 enum class OutwardLinks : std::uint8_t { kKeep, kLeaveOut };
 // Regular files, folders and links. The others are left out.
 void write_tar(int folder, OutwardLinks links, const std::function<void(std::string_view)>& sink);

@@ -16,7 +16,11 @@ inline constexpr const char* kDefaultSpec = "sandbox_spec.toml";
 struct BuildArguments {
   std::string ca_bundle;
   std::string build_network;
+  std::string proxy;
 };
+
+// Puts --proxy into this process's variables, where builds and clients look for it.
+void adopt_proxy(const std::string& flag);
 
 // For the commands that start sandboxes.
 struct HostArguments {
@@ -26,11 +30,33 @@ struct HostArguments {
   std::string egress_network;
   Strings resolvers;
   std::string subnet_range;
+  bool yes = false;
+
+  [[nodiscard]] fs::path base() const {
+    return base_directory.empty() ? run::Options().base_directory : fs::path(base_directory);
+  }
 };
 run::Options options_for(const HostArguments& arguments,
                          const fs::path& default_base = run::Options().base_directory);
 
+struct SpecFlags {
+  Strings capabilities;
+  Strings domains;
+  Strings variables;
+  Strings mounts;
+  std::vector<std::uint16_t> host_ports;
+  Strings apt;
+  Strings pip;
+  std::string image;
+  std::string memory;
+  std::string timeout;
+  std::string workspace;
+};
+
 struct RunArguments {
+  SpecFlags flags;
+  std::string continued;
+  bool no_terminal = false;
   std::string spec;
   Strings command;
   Strings fail_on;
@@ -41,6 +67,28 @@ struct RunArguments {
 };
 int run_workload(const RunArguments& arguments, const HostArguments& host);
 
+int open_shell(RunArguments arguments, const HostArguments& host);
+
+struct RunsArguments {
+  std::string run;
+  Strings paths;
+  std::string into;
+  std::string branch;
+  bool allow_flagged = false;
+  bool stat = false;
+  bool json = false;
+  bool write = false;
+};
+int runs_diff(const RunsArguments& arguments, const HostArguments& host);
+int runs_apply(const RunsArguments& arguments, const HostArguments& host);
+int runs_suggest(const RunsArguments& arguments, const HostArguments& host);
+
+int doctor(bool json, const HostArguments& host);
+int print_schema();
+int print_completion(const std::string& shell);
+
+Strings template_names();
+int init_template(const std::string& name, const std::string& output);
 int write_lock(const std::string& spec, bool check_only, const HostArguments& host);
 
 int init(const std::string& mcp_json, const std::string& output);
@@ -58,6 +106,7 @@ int image_bootstrap(const BuildArguments& arguments);
 
 struct CleanArguments {
   bool images = false;
+  bool caches = false;
   bool json = false;
 };
 int clean(const CleanArguments& arguments);

@@ -40,6 +40,7 @@ struct Configuration {
 };
 
 // The sidecar of a run: serves HTTP until the host closes the channel.
-int serve_in_sandbox();
+// It listens on `address` alone, since a relay may have its port on loopback.
+int serve_in_sandbox(const std::string& address);
 
 }  // namespace mcpsidecar::gateway

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "mcpsidecar/link/messages.hpp"
 #include "mcpsidecar/link/outbox.hpp"
 
 namespace mcpsidecar::guest {
@@ -24,10 +25,15 @@ class Streams {
   void transfer();
 
   [[nodiscard]] bool has_unread_output(std::uint32_t stream) const;
-  [[nodiscard]] bool all_output_ended() const { return outward_.empty(); }
+  // Of commands.
+  [[nodiscard]] bool all_output_ended() const;
+  [[nodiscard]] size_t connection_count() const;
+
+  void resize_terminal(std::uint32_t exec, const link::TerminalSize& size) const;
 
  private:
   struct Inward {
+    int descriptor = -1;
     link::Outbox pipe;
     bool ended = false;
   };

@@ -18,12 +18,15 @@ enum class FrameType : std::uint8_t {
   kSignal,         // a number, for the command's process group
   kDrain,          // kill this server once it has no connection left
   kFinish,         // kill everything, and sync the output a last time
+  kResize,         // TerminalSize
   // From the supervisor.
   kHello,
   kChecked,  // CheckReport
   kStarted,
-  kExited,    // ExitReport
-  kFinished,  // OutputReport
+  kExited,     // ExitReport
+  kFinished,   // OutputReport
+  kConnected,  // a relayed port. The id is new, and has a command's stdin and stdout for the connection's
+               // bytes
   // From either. The id is a stream's.
   kData,
   kEnd,     // the sender has no more data
@@ -39,6 +42,11 @@ inline constexpr size_t kWindow = size_t{1} << 20;
 // An exec's streams, by the descriptor that each is in the command.
 enum class Channel : std::uint8_t { kStdin, kStdout, kStderr, kControlIn, kControlOut };
 inline constexpr size_t kChannels = 5;
+// A command on a terminal has no control channel. This stream has what the terminal shows.
+inline constexpr Channel kScreen = Channel::kControlOut;
+// Ids from here up are the supervisor's to give.
+inline constexpr std::uint32_t kFirstConnection = 1U << 28;
+inline constexpr size_t kMaxConnections = 256;
 
 constexpr bool flows_in(Channel channel) {
   return channel == Channel::kStdin || channel == Channel::kControlIn;

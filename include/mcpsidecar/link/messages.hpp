@@ -19,6 +19,8 @@ struct SandboxSettings {
   std::string output_folder;
   Bytes output_bytes = 0;
   std::uint64_t output_files = 0;
+  // The supervisor listens on these, and the host connects for it.
+  std::vector<policy::Relay> relays;
 
   [[nodiscard]] std::string encode() const;
   static SandboxSettings decode(std::string_view payload);
@@ -31,6 +33,21 @@ struct ExpectedNetwork {
   std::string gateway;
   // What the host sees of itself, which a firewall can hide from the container.
   bool host_has_address = false;
+};
+
+struct TerminalSize {
+  std::uint16_t rows = 0;
+  std::uint16_t columns = 0;
+
+  [[nodiscard]] std::string encode() const;
+  static TerminalSize decode(std::string_view payload);
+};
+
+// It is the command's stdin and controlling terminal.
+struct Terminal {
+  TerminalSize size;
+  bool has_stdout = true;
+  bool has_stderr = true;
 };
 
 struct ExecRequest {
@@ -53,6 +70,7 @@ struct ExecRequest {
   // own processes and no others. What it leaves running when it exits lives on, and later commands may signal
   // that.
   bool own_tree = false;
+  std::optional<Terminal> terminal;
 
   [[nodiscard]] std::string encode() const;
   static ExecRequest decode(std::string_view payload);

@@ -22,6 +22,7 @@ inline constexpr std::string_view kWholeImage = "/*";
 
 // A tmpfs.
 struct Folder {
+  static constexpr Bytes kBytesPerInode = 8 * kKiB;
   std::string path;
   Bytes size = 0;
   // Whether Landlock lets the command write there. The supervisor always can.
@@ -31,6 +32,12 @@ struct Folder {
   [[nodiscard]] std::uint64_t inodes() const;
 };
 
+// A TCP port of the host's loopback, offered on a sandbox's own. Its connections cross the link.
+struct Relay {
+  std::uint16_t host_port = 0;
+  std::uint16_t sandbox_port = 0;
+};
+
 // All that holds one container's command in.
 struct Confinement {
   Limits limits;
@@ -38,6 +45,10 @@ struct Confinement {
   // What it may use of the image, /proc, /sys and /dev.
   std::vector<PathRule> system_paths;
   SyscallGrants syscalls;
+  std::vector<Relay> relays;
+
+  // For Docker. It binds the supervisor too, which listens for the relays.
+  [[nodiscard]] Json seccomp_profile() const;
 
   // The Landlock policy: `system_paths` and the folders.
   [[nodiscard]] std::vector<PathRule> landlock_rules() const;
@@ -52,7 +63,6 @@ struct Confinement {
 // What any program needs of its image.
 std::vector<PathRule> common_system_paths();
 
-Confinement squid_confinement();
 // For the servers built into this binary: the sidecar, and the demo's stand-ins.
 Confinement builtin_server_confinement();
 

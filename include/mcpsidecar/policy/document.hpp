@@ -12,15 +12,29 @@
 
 namespace mcpsidecar::policy {
 
+// The line of a value that a flag gave.
+inline constexpr int kCommandLine = -1;
+
 // One value of a TOML file, which knows where it was written. The readers throw errors that say where.
 class Node {
  public:
   enum class Kind { kTable, kArray, kString, kInteger, kFloat, kBoolean, kDate };
 
+  // A place in the text. Both count from 1, and columns are code points.
+  struct Position {
+    int line = 0;
+    int column = 0;
+  };
+
   static Node parse_toml(std::string_view text, const std::string& file);
+  // Adds what flags gave as TOML. Lists grow, and a value, or a list's entry of the same name, is replaced.
+  void add_flags(std::string_view text);
 
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] int line() const { return line_; }
+  // Just past its last character; for a table with a header, past that.
+  [[nodiscard]] Position end() const { return end_; }
+  [[nodiscard]] bool has_header() const { return has_header_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   // The dotted key.
   [[nodiscard]] const std::string& key() const { return key_; }
@@ -41,9 +55,12 @@ class Node {
  private:
   friend struct NodeBuilder;
   void expect(Kind wanted) const;
+  void merge(Node added);
 
   std::shared_ptr<const std::string> file_;
   int line_ = 0;
+  Position end_;
+  bool has_header_ = false;
   std::string name_;
   std::string key_;
   Kind kind_ = Kind::kTable;

@@ -11,6 +11,7 @@ inline constexpr const char* kBinaryFolder = "/.mcpsidecar";
 inline constexpr const char* kBinary = "/.mcpsidecar/mcpsidecar";
 inline constexpr const char* kConfig = "/sandbox-config";
 inline constexpr const char* kCaBundle = "/sandbox-config/ca-bundle.pem";
+inline constexpr const char* kGitConfig = "/sandbox-config/gitconfig";
 inline constexpr const char* kContext = "/sandbox-config/config.json";
 inline constexpr const char* kPythonGuard = "/sandbox-config/python";
 inline constexpr const char* kSquidConf = "/sandbox-config/squid.conf";

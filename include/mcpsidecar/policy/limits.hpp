@@ -7,6 +7,8 @@
 
 namespace mcpsidecar::policy {
 
+inline constexpr Milliseconds kNoTimeout = std::chrono::years(100);
+
 struct Limits {
   // What the processes may allocate. Files are counted apart.
   Bytes memory = kGiB;

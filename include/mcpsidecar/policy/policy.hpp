@@ -38,6 +38,8 @@ struct Policy {
   // Present with `mcp_client` or an [mcp] table.
   std::optional<Catalogue> catalogue;
   Brokerage broker;
+  // For the URLs that name the host's loopback.
+  std::vector<Relay> sidecar_relays;
   // The sandbox of each stdio MCP server.
   std::vector<Policy> servers;
 
@@ -48,6 +50,10 @@ struct Policy {
   bool has_workload = true;
   bool has_sidecar = false;
 
+  // Whether its home outlasts it, for --continue.
+  [[nodiscard]] bool keeps_home() const {
+    return spec.workspace || spec.profile.value == Profile::kDevelopment;
+  }
   [[nodiscard]] bool python_guard() const { return spec.profile.value == Profile::kLocked; }
 };
 

@@ -31,6 +31,10 @@ struct Remote {
   bool stated = true;
 
   [[nodiscard]] Url parsed() const { return Url::parse(url).value_or(Url{}); }
+  // Whether it is on the host's loopback, which a sandbox reaches by a relay.
+  [[nodiscard]] bool is_on_host() const {
+    return parsed().host == "localhost" || parsed().host == "127.0.0.1";
+  }
   [[nodiscard]] std::map<std::string, std::string> header_values(const Environment& secrets) const;
 };
 

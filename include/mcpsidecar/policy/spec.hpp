@@ -9,6 +9,7 @@
 #include "mcpsidecar/policy/brokerage.hpp"
 #include "mcpsidecar/policy/capabilities.hpp"
 #include "mcpsidecar/policy/catalogue.hpp"
+#include "mcpsidecar/policy/confinement.hpp"
 #include "mcpsidecar/policy/destination.hpp"
 #include "mcpsidecar/policy/document.hpp"
 #include "mcpsidecar/policy/layers.hpp"
@@ -55,6 +56,30 @@ struct Mount {
   int line = 0;
 };
 
+struct WorkspaceSpec {
+  fs::path path;
+  // Patterns, as in .gitignore.
+  Strings include;
+  Strings exclude;
+  bool git_credentials = false;
+  int line = 0;
+};
+
+// A folder of the sandbox that the host keeps between a project's runs.
+struct Cache {
+  std::string name;
+  // Absolute, and in the home or the work folder.
+  std::string path;
+  int line = 0;
+};
+
+struct HostService {
+  Relay relay;
+  // Empty, or a host name for it.
+  std::string name;
+  int line = 0;
+};
+
 struct ModelSpec {
   // Of the [model] table, or 0.
   int line = 0;
@@ -94,10 +119,19 @@ struct Spec {
   std::optional<Catalogue> mcp;
   ModelSpec model;
   std::vector<Api> credentials;
-  // The sandbox of each stdio server. Only these have a name and mounts.
+  // The sandbox of each stdio server. Only these have a name.
   std::vector<Spec> servers;
   std::string name;
+
+  std::optional<WorkspaceSpec> workspace;
+  std::vector<Cache> caches;
   std::vector<Mount> mounts;
+  std::vector<HostService> host_services;
+
+  // The folder that its paths are relative to.
+  [[nodiscard]] fs::path folder() const { return real_path(fs::absolute(file).parent_path()); }
+  // Whether it gives this key of [limits].
+  [[nodiscard]] bool states_limit(std::string_view key) const;
 
   [[nodiscard]] bool waives(Layer layer) const;
   // The line that grants a capability.
@@ -105,9 +139,10 @@ struct Spec {
 };
 
 // Paths in the spec are relative to `file`, which also names it in errors.
-Spec parse_spec(std::string_view text, const fs::path& file);
+// `flags` is what the command line adds, as TOML.
+Spec parse_spec(std::string_view text, const fs::path& file, std::string_view flags = {});
 enum class Lock : std::uint8_t { kRead, kIgnore };
 // With the lock file beside it, if there is one.
-Spec load_spec(const fs::path& file, Lock lock = Lock::kRead);
+Spec load_spec(const fs::path& file, Lock lock = Lock::kRead, std::string_view flags = {});
 
 }  // namespace mcpsidecar::policy

@@ -12,6 +12,11 @@ namespace mcpsidecar::policy {
 
 // The keys that a workload and a stdio server share: profile, allow-lists, image and limits.
 void read_sandbox(Spec& spec, const fs::path& folder);
+// What it has of the host: the first for a stdio server too.
+void read_mounts(Spec& spec, const fs::path& folder);
+void read_workspace(Spec& spec, const fs::path& folder);
+void read_caches(Spec& spec);
+void read_host_services(Spec& spec);
 void read_mcp(Spec& spec, const fs::path& folder);
 void read_model(Spec& spec);
 void read_credentials(Spec& spec);

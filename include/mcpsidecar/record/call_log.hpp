@@ -10,6 +10,9 @@
 
 namespace mcpsidecar::record {
 
+// Whether a call with this `error_type` was turned away by the policy.
+bool is_refusal(const std::string& error_type);
+
 // A view of the journal with one record for each call of one kind, made of its intent and its result.
 class CallLog {
  public:

@@ -15,6 +15,8 @@ namespace mcpsidecar::record {
 
 inline constexpr int kFormatVersion = 1;
 
+std::string run_name(std::chrono::system_clock::time_point start);
+
 // Makes BASE/runs/run-YYYY-mm-dd-HH-MM-SS, with a suffix if that is taken, and returns its absolute path.
 fs::path create_run_directory(const fs::path& base);
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "mcpsidecar/run/terminal.hpp"
 #include "mcpsidecar/run/watch.hpp"
 #include "mcpsidecar/sandbox/sandbox.hpp"
 
@@ -17,9 +18,13 @@ class Console {
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   // The sandbox must have ended.
-  ~Console();
+  ~Console() { close(); }
 
   sandbox::ExecId exec(const link::ExecRequest& request);
+  // As exec, with the command on a terminal that stands for the user's.
+  sandbox::ExecId exec_on_terminal(link::ExecRequest request);
+  // Stops passing anything on, and gives the terminal back.
+  void close();
 
   // Whether all output so far has been passed on.
   [[nodiscard]] bool flushed() const;
@@ -29,7 +34,9 @@ class Console {
  private:
   struct Output {
     link::Channel channel;
-    Fd file;
+    // Our descriptor that it goes to, and its file in the record.
+    int target = -1;
+    const Fd* file = nullptr;
     // The front is being written.
     std::deque<std::string> queue;
     std::thread thread;
@@ -46,7 +53,9 @@ class Console {
   mutable std::mutex mutex_;
   std::condition_variable queued_;
   bool closing_ = false;
-  std::array<Output, 2> outputs_;
+  std::array<Fd, 2> files_;
+  std::deque<Output> outputs_;
+  std::optional<Terminal> terminal_;
   std::thread input_;
 };
 

@@ -52,6 +52,7 @@ class Container {
 
  private:
   Site site_;
+  std::string role_;
   std::vector<CommandResult> results_;
   std::unique_ptr<sandbox::Sandbox> sandbox_;
   Strings client_;

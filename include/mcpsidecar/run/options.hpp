@@ -6,6 +6,7 @@
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/policy/squid.hpp"
 
 namespace mcpsidecar::run {
 
@@ -19,6 +20,12 @@ struct Options {
   std::string egress_network;
   Strings resolvers;
   std::optional<Cidr> subnet_range;
+  std::optional<policy::ParentProxy> proxy;
+  // What flags added to the spec, as TOML.
+  std::string spec_flags;
+  // The run directory that --continue names, or nothing.
+  fs::path continued;
+  bool terminal = false;
   Strings fail_on;
   bool keep_container = false;
   bool demo = false;

@@ -31,8 +31,7 @@ struct OuterSide {
 // stdio MCP servers; any stand-ins.
 class Services {
  public:
-  Services(const Site& site, const policy::Policy& policy, const Preparation& ready,
-           const std::optional<Cidr>& subnet_range);
+  Services(const Site& site, const policy::Policy& policy, const Preparation& ready, const Options& options);
   Services(const Services&) = delete;
   Services& operator=(const Services&) = delete;
   ~Services();
@@ -80,6 +79,7 @@ class Services {
   const policy::Policy& policy_;
   const Preparation& ready_;
   std::optional<Cidr> subnet_range_;
+  std::optional<policy::ParentProxy> proxy_;
   OuterSide outer_;
   engine::Network network_;
   policy::Addresses addresses_;

@@ -11,6 +11,10 @@ struct Summary {
   std::optional<Milliseconds> duration;
   size_t output_files = 0;
   link::OutputReport output;
+  // Empty without a workspace.
+  std::string workspace;
+  std::vector<link::OutputReport::Skipped> workspace_left;
+  bool needs_review = false;
   std::optional<link::CheckReport> check;
   Strings waived;
   // The conditions of --fail-on that were met.

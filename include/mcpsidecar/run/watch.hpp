@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "mcpsidecar/base/fd.hpp"
 #include "mcpsidecar/record/run_record.hpp"
@@ -30,6 +31,9 @@ class Watch {
   // For anything else that writes to the record.
   bool guard(const std::function<void()>& write);
 
+  // Tells the user now, unless `subject` has come up before, or too many have.
+  void say_once(const std::string& subject, const std::string& message);
+
   [[nodiscard]] record::RunRecord& record() const { return record_; }
 
  private:
@@ -41,6 +45,7 @@ class Watch {
   Event changed_;
   mutable std::mutex mutex_;
   std::optional<record::Ending> failure_;
+  std::set<std::string> said_;
 };
 
 }  // namespace mcpsidecar::run

@@ -21,7 +21,7 @@ class Workload {
 
   [[nodiscard]] link::ExecRequest request(Strings argv, const Environment& environment,
                                           Milliseconds time_limit) const;
-  void release(const Environment& environment, Milliseconds time_limit);
+  void release(const Environment& environment, Milliseconds time_limit, bool on_terminal);
 
   [[nodiscard]] bool released() const { return exec_ != 0; }
   [[nodiscard]] std::optional<link::CheckReport> check() const {

@@ -17,6 +17,17 @@ namespace mcpsidecar::sandbox {
 using link::Channel;
 using ExecId = std::uint32_t;
 
+class Relays;
+
+// A connection to a port of the host, once it has ended.
+struct Relayed {
+  std::uint16_t port = 0;
+  Bytes sent = 0;
+  Bytes received = 0;
+  // Why it was never made.
+  std::string error;
+};
+
 // The host's end of the link to one supervisor. A thread of its own does the I/O, so no method blocks, and
 // every frame that arrives is checked as hostile input. Safe to share between threads.
 class Sandbox {
@@ -26,6 +37,8 @@ class Sandbox {
     // After anything that the accessors below can show.
     std::function<void()> changed = [] {};
     std::function<void(const link::FileChange&)> output_file;
+    // This one runs on the connection's own thread.
+    std::function<void(const Relayed&)> relayed;
   };
   // Its receiver calls consumed() as it gets rid of the bytes; until then the stream's window stays taken.
   using OutputHook = std::function<void(ExecId, Channel, std::string_view)>;
@@ -45,6 +58,7 @@ class Sandbox {
   void send_file(const link::FileChange& change);
   ExecId exec(const link::ExecRequest& request, OutputHook on_output);
   void signal(ExecId exec, int number);
+  void resize(ExecId exec, const link::TerminalSize& size);
   void drain(ExecId exec);
   // Frees what is kept of a command that has exited, and whose output has ended.
   void forget(ExecId exec);
@@ -92,6 +106,7 @@ class Sandbox {
 
   void serve();
   void handle(const link::Frame& frame);
+  void handle_connection(const link::Frame& frame, std::unique_lock<std::mutex>& lock);
   void handle_stream(const link::Frame& frame, std::unique_lock<std::mutex>& lock);
   // These need the mutex.
   Exec& exec_named(ExecId id);
@@ -115,6 +130,8 @@ class Sandbox {
   std::optional<std::string> lost_;
   std::string diagnostics_;
 
+  ExecId last_connection_ = link::kFirstConnection - 1;
+  std::unique_ptr<Relays> relays_;
   std::thread thread_;
 };
 

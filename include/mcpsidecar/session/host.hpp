@@ -7,6 +7,7 @@
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/engine/build.hpp"
+#include "mcpsidecar/policy/squid.hpp"
 
 namespace mcpsidecar::session {
 
@@ -19,6 +20,7 @@ struct Host {
   std::string egress_network;
   Strings resolvers;
   std::optional<Cidr> subnet_range;
+  std::optional<policy::ParentProxy> proxy;
   // Stores an audit event, and throws if it can't.
   std::function<void(std::string_view event, Json fields)> record;
 };

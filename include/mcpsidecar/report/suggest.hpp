@@ -1,0 +1,21 @@
+#pragma once
+
+#include "mcpsidecar/policy/spec_edit.hpp"
+#include "mcpsidecar/record/stored_run.hpp"
+
+namespace mcpsidecar::report {
+
+// What a run was refused, and the least that its spec would need to allow it.
+struct Advice {
+  std::vector<policy::Addition> additions;
+  // Refusals that no new entry in a list would lift, or that the user must decide.
+  Strings notes;
+};
+
+// Never a wildcard: each name is exactly the one that was asked for.
+Advice advise(const record::StoredRun& run);
+
+// One line about a refused request of egress.jsonl.
+std::string explain_refusal(const Json& request);
+
+}  // namespace mcpsidecar::report

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "mcpsidecar/run/options.hpp"
+#include "mcpsidecar/workspace/earlier.hpp"
+#include "mcpsidecar/workspace/shelf.hpp"
+
+namespace mcpsidecar::run {
+
+// What a workload starts with beyond its source: the workspace, an earlier run's work and home, and the
+// caches. It is found before anything starts.
+struct Belongings {
+  // Makes room for them in the limits that `spec` leaves to their defaults. Throws if they can't fit.
+  Belongings(policy::Spec& spec, const Options& options);
+
+  workspace::Shelf shelf;
+  std::optional<workspace::Listing> listing;
+  std::optional<workspace::Earlier> earlier;
+  std::optional<workspace::Archive> home;
+  // By name. One that was never stored is absent.
+  std::map<std::string, workspace::Archive> caches;
+};
+
+}  // namespace mcpsidecar::run

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "mcpsidecar/run/stage.hpp"
+
+namespace mcpsidecar::run {
+
+// A command of ours in the workload's sandbox, under the workload's layers. Each method throws if it fails.
+class Errand {
+ public:
+  // Before the workload, Ctrl-C and a helper's failure end the wait. After it, nothing does: its work is at
+  // stake.
+  enum class When : std::uint8_t { kBefore, kAfter };
+
+  // `purpose` follows "cannot" in errors. Its stdout goes to `output`, or else is kept.
+  Errand(Stage& stage, When when, std::string purpose, const Strings& argv, const fs::path& output = {},
+         Bytes limit = kMiB);
+
+  void write(std::string_view bytes);
+  void finish();
+  [[nodiscard]] std::string output() const;
+  [[nodiscard]] std::string errors() const;
+
+ private:
+  // The link's thread may outlive the errand.
+  struct Received;
+
+  void await(const std::function<bool()>& done);
+
+  Stage& stage_;
+  When when_;
+  std::string purpose_;
+  std::shared_ptr<Received> received_;
+  sandbox::ExecId exec_ = 0;
+};
+
+}  // namespace mcpsidecar::run

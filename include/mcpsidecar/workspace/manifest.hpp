@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "mcpsidecar/base/tar_stream.hpp"
+
+namespace mcpsidecar::workspace {
+
+// Enough to tell whether a file has changed. The hash is quick, and not one to trust or store: a workload
+// that forges it only keeps its own change from being collected.
+struct Fingerprint {
+  TarEntry::Kind kind = TarEntry::Kind::kFile;
+  mode_t mode = 0;
+  Bytes size = 0;
+  std::uint64_t hash = 0;
+
+  // For a file, add() its blocks next, as read_blocks cuts them.
+  static Fingerprint of(const TarEntry& entry);
+  void add(std::string_view block);
+
+  bool operator==(const Fingerprint&) const = default;
+};
+
+// What was put into a folder of the sandbox, by path.
+using Manifest = std::map<std::string, Fingerprint>;
+
+std::string encode(const Manifest& manifest);
+Manifest decode_manifest(std::string_view bytes);
+
+}  // namespace mcpsidecar::workspace

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/base/tar_stream.hpp"
+
+namespace mcpsidecar::workspace {
+
+// Changes to a folder that are undone unless they are committed. New files wait, and old ones are kept, in a
+// folder of its own there. No path is reached through a link.
+class Transaction {
+ public:
+  explicit Transaction(const fs::path& root);
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  // Makes a file or a link that put() can move into place. `write` is given the open file.
+  std::string stage(const TarEntry& entry, const std::function<void(int)>& write);
+  // In one step, whether or not there is a file there.
+  void put(const std::string& staged, const std::string& path);
+  void remove_file(const std::string& path);
+  // False if it isn't empty.
+  bool remove_folder(const std::string& path);
+  // With its parents.
+  void make_folder(const std::string& path, mode_t mode = 0777);
+  void commit() { undo_.clear(); }
+
+ private:
+  // Calls `step` with the path's open parent and its name, and throws if that returns other than 0.
+  void at(const std::string& path, const std::function<int(int, const char*)>& step) const;
+  void give_to_owner(int parent, const char* name) const;
+
+  Fd root_;
+  fs::path path_;
+  Fd staging_;
+  size_t names_ = 0;
+  std::vector<std::function<void()>> undo_;
+};
+
+}  // namespace mcpsidecar::workspace

@@ -1,0 +1,151 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/process.hpp"
+#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/engine/docker.hpp"
+#include "mcpsidecar/engine/network.hpp"
+#include "mcpsidecar/run/lease.hpp"
+#include "mcpsidecar/session/box.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+struct Finding {
+  std::string subject;
+  // "ok", "note" or "failed"
+  std::string verdict;
+  std::string detail;
+  std::string hint;
+};
+
+class Doctor {
+ public:
+  explicit Doctor(const HostArguments& host) : host_(host) {}
+
+  std::vector<Finding> examine() && {
+    const bool has_state =
+        look("state", [] { return Finding{.detail = state_directory("runs").parent_path().string()}; });
+    const bool has_settings = look("certificates", [this] { return certificates(); });
+    if (has_settings) look("proxy", [this] { return proxy(); });
+    look("git", git);
+    if (fs::exists(kDefaultSpec)) look("spec", spec);
+    if (!look("docker", docker)) return std::move(findings_);
+    look("base image", base_image);
+    if (!has_state || !has_settings) return std::move(findings_);
+    run::Lease lease(run_id_, {});
+    look("network", [this] { return network(); });
+    look("containment", [this] { return containment(); });
+    engine::remove_run(run_id_);
+    lease.release();
+    return std::move(findings_);
+  }
+
+ private:
+  bool look(const std::string& subject, const std::function<Finding()>& check) {
+    try {
+      const Finding found = check();
+      findings_.push_back({subject, found.hint.empty() ? "ok" : "note", found.detail, found.hint});
+      return true;
+    } catch (const Error& error) {
+      interrupt::throw_if_pending();
+      findings_.push_back({subject, "failed", error.what(), error.hint()});
+      return false;
+    }
+  }
+
+  Finding certificates() {
+    options_ = options_for(host_);
+    const auto count = static_cast<size_t>(
+        std::ranges::count(split(options_.ca_bundle_pem, '\n'), "-----END CERTIFICATE-----"));
+    return {.detail = count_of(count, "certificate") + " trusted",
+            .hint = count == 0 ? "install ca-certificates, or name a file with --ca-bundle" : ""};
+  }
+
+  [[nodiscard]] Finding proxy() const {
+    return {.detail = options_.proxy ? options_.proxy->url.origin() + ", not contacted" : "none"};
+  }
+
+  static Finding git() {
+    if (!find_program("git"))
+      return {.detail = "it is not on PATH", .hint = "a workspace in a repository needs it"};
+    return {.detail = std::string(trim(run_command({{"git", "--version"}}).output))};
+  }
+
+  static Finding spec() {
+    policy::resolve(policy::load_spec(kDefaultSpec), host_environment());
+    return {.detail = fmt::format("{} is valid", kDefaultSpec)};
+  }
+
+  static Finding docker() {
+    const Json info = parse_json(engine::require(engine::try_docker(Strings{"info", "--format={{json .}}"}),
+                                                 "ask", "Docker")
+                                     .output)
+                          .value_or(Json());
+    const std::string version = text_member(info, "ServerVersion");
+    if (version.empty()) engine::require(engine::try_docker(Strings{"version"}), "ask", "Docker");
+    if (parse_unsigned(split_once(version, '.').first).value_or(99) < 20)
+      throw Error("", "", "the engine is " + version, "upgrade to 20.10 or later");
+    const std::string security = to_text(member(info, "SecurityOptions"));
+    return {.detail = fmt::format("engine {}, cgroup v{}, Linux {}{}", version,
+                                  text_member(info, "CgroupVersion"), text_member(info, "KernelVersion"),
+                                  contains(security, "rootless") ? ", rootless" : ""),
+            .hint = contains(security, "selinux")
+                        ? "under SELinux, a folder of [[mounts]] needs a label that containers may use, and "
+                          "mcpsidecar never sets one: chcon -Rt container_file_t FOLDER"
+                        : ""};
+  }
+
+  static Finding base_image() {
+    if (!engine::inspect({"image", "inspect"}, {policy::kDefaultBase})[0].is_null())
+      return {.detail = policy::kDefaultBase};
+    return {.detail = "it is not there yet",
+            .hint = "the first run pulls it; with no registry, run `mcpsidecar image bootstrap`"};
+  }
+
+  [[nodiscard]] Finding network() const {
+    engine::Scope scope(run_id_);
+    return {.detail = "made and removed " +
+                      engine::create_internal_network(scope, "network", options_.subnet_range).subnet.text()};
+  }
+
+  // In the image that holds only this binary, so that nothing has to be built.
+  [[nodiscard]] Finding containment() const {
+    const policy::Policy policy = policy::resolve(policy::parse_spec("", kDefaultSpec), {});
+    engine::Images images = engine::prepare_images(policy::servers_only(policy, false), {});
+    images.workload = images.sidecar;
+    const session::Host place{run_id_};
+    const session::Box box(place, policy, images, {});
+    return {.detail = fmt::format("a sandbox started, with {} in force",
+                                  count_of(box.check().checks.size(), "layer"))};
+  }
+
+  const HostArguments& host_;
+  const std::string run_id_ = random_hex(6);
+  run::Options options_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+int doctor(bool json, const HostArguments& host) {
+  const std::vector<Finding> findings = Doctor(host).examine();
+  const bool colour = log::wants_colour(STDOUT_FILENO);
+  Json list = Json::array();
+  std::string text;
+  for (const auto& [subject, verdict, detail, hint] : findings) {
+    list.push_back({{"subject", subject}, {"verdict", verdict}, {"detail", detail}, {"hint", hint}});
+    const int code = verdict == "ok" ? 32 : verdict == "note" ? 33 : 31;
+    text += fmt::format("{}{:<7}{} {:<13} {}\n", colour ? fmt::format("\x1b[{}m", code) : "", verdict,
+                        colour ? "\x1b[0m" : "", subject, printable(detail, true));
+    if (!hint.empty()) text += fmt::format("{:22}{}\n", "", printable(hint));
+  }
+  write_all(STDOUT_FILENO, json ? to_document(list) : text, "to stdout");
+  return std::ranges::count(findings, "failed", &Finding::verdict) == 0 ? 0 : 1;
+}
+
+}  // namespace mcpsidecar::cli

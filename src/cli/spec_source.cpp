@@ -1,0 +1,91 @@
+#include "mcpsidecar/cli/spec_source.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/policy/reach.hpp"
+#include "mcpsidecar/run/terminal.hpp"
+
+namespace mcpsidecar::cli {
+namespace {
+
+// JSON's strings are TOML's too, but for this one character.
+std::string text(std::string_view value) {
+  std::string result;
+  for (const char c : to_text(value)) result += c == '\x7f' ? "\\u007f" : std::string(1, c);
+  return result;
+}
+
+std::string list(const Strings& values) {
+  std::string result;
+  for (const std::string& value : values) result += (result.empty() ? "" : ", ") + text(value);
+  return "[" + result + "]";
+}
+
+std::string mount_entry(const std::string& given) {
+  const auto parts = split(given, ':');
+  if (parts.size() < 2 || parts.size() > 3 || (parts.size() == 3 && parts[2] != "ro" && parts[2] != "rw"))
+    throw Error("", "--mount " + given, "expected SOURCE:TARGET, or SOURCE:TARGET:rw");
+  return fmt::format("[[mounts]]\nsource = {}\ntarget = {}\nread_only = {}\n",
+                     text(fs::absolute(parts[0]).string()), text(parts[1]),
+                     parts.size() == 2 || parts[2] == "ro");
+}
+
+}  // namespace
+
+std::string as_toml(const SpecFlags& flags) {
+  Strings capabilities = flags.capabilities;
+  if (!flags.domains.empty()) capabilities.emplace_back("network");
+  std::string toml;
+  if (!capabilities.empty()) toml += fmt::format("capabilities = {}\n", list(capabilities));
+  if (!flags.domains.empty()) toml += fmt::format("allowed_domains = {}\n", list(flags.domains));
+  if (!flags.image.empty()) toml += fmt::format("image.base = {}\n", text(flags.image));
+  if (!flags.apt.empty()) toml += fmt::format("image.apt = {}\n", list(flags.apt));
+  if (!flags.pip.empty()) toml += fmt::format("image.pip = {}\n", list(flags.pip));
+  if (!flags.memory.empty()) toml += fmt::format("limits.memory = {}\n", text(flags.memory));
+  if (!flags.timeout.empty()) toml += fmt::format("limits.timeout = {}\n", text(flags.timeout));
+  if (!flags.workspace.empty())
+    toml += fmt::format("workspace.path = {}\n", text(fs::absolute(flags.workspace).string()));
+  Environment variables;
+  for (const std::string& given : flags.variables) {
+    const auto [name, value] = split_once(given, '=');
+    variables[std::string(name)] = contains(given, "=") ? "value = " + text(value) : "from_host = true";
+  }
+  for (const auto& [name, rest] : variables)
+    toml += fmt::format("[[environment_variables]]\nname = {}\n{}\n", text(name), rest);
+  for (const std::string& given : flags.mounts) toml += mount_entry(given);
+  for (const std::uint16_t port : flags.host_ports)
+    toml += fmt::format("[[host_services]]\nport = {}\n", port);
+  return toml;
+}
+
+void ask_about_reach(const policy::Policy& policy, const HostArguments& host) {
+  if (host.yes || !run::has_terminal()) return;
+  const Strings reach = policy::host_reach(policy);
+  const fs::path file =
+      state_directory("approved") /
+      sha256_hex((policy.spec.folder() / fs::path(policy.spec.file).filename()).string()).substr(0, 16);
+  const std::string approved = try_read_file(file).value_or("");
+  std::string lines = "\n";
+  std::string question = fmt::format("{} reaches into this machine:\n", printable(policy.spec.file));
+  bool any_new = false;
+  for (const std::string& each : reach) {
+    const std::string sentence = printable(each);
+    const bool is_new = !contains(approved, "\n" + sentence + "\n");
+    any_new |= is_new;
+    lines += sentence + "\n";
+    question += fmt::format("  {}{}\n", sentence, is_new && !approved.empty() ? "  (new)" : "");
+  }
+  if (!any_new) return;
+  write_all(::isatty(STDERR_FILENO) != 0 ? STDERR_FILENO : STDIN_FILENO,
+            "mcpsidecar: " + question + "Allow this? [y/N] ", "to the terminal");
+  const std::string answer = lower(trim(read_some(STDIN_FILENO).value_or("")));
+  if (answer != "y" && answer != "yes")
+    throw Error("", policy.spec.file, "its reach was not allowed, so nothing ran",
+                "--yes skips the question");
+  write_file(file, lines);
+}
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,152 @@
+#include "mcpsidecar/workspace/inside.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ranges>
+
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/tar.hpp"
+#include "mcpsidecar/workspace/manifest.hpp"
+#include "mcpsidecar/workspace/walk.hpp"
+
+namespace mcpsidecar::workspace {
+namespace {
+
+using Kind = TarEntry::Kind;
+
+bool create(const TarEntry& entry, Fd& file) {
+  const char* path = entry.path.c_str();
+  if (entry.kind == Kind::kFolder)
+    return ::mkdir(path, entry.mode | S_IRWXU) == 0 ||
+           (errno == EEXIST && fs::is_directory(fs::symlink_status(path)));
+  if (entry.kind == Kind::kLink) return ::symlink(entry.target.c_str(), path) == 0;
+  file.reset(::open(path, O_WRONLY | O_CREAT | O_EXCL, entry.mode));
+  return static_cast<bool>(file);
+}
+
+// Makes way for an entry, in whose place or above which there may be something else.
+void clear(const fs::path& path) {
+  fs::path above;
+  for (const fs::path& step : path.parent_path()) {
+    above /= step;
+    if (fs::is_directory(fs::symlink_status(above))) continue;
+    fs::remove(above);
+    ::mkdir(above.c_str(), 0755);
+  }
+  fs::remove_all(path);
+}
+
+void unpack(const fs::path& folder) {
+  make_directories(folder);
+  fs::current_path(folder);
+  ::umask(0);
+  TarReader tar(STDIN_FILENO);
+  while (const auto entry = tar.next()) {
+    if (entry->kind == Kind::kRemoved) {
+      // A folder that has gained files since then stays.
+      if (look(AT_FDCWD, entry->path)) ::remove(entry->path.c_str());
+      continue;
+    }
+    Fd file;
+    if (!create(*entry, file)) {
+      clear(entry->path);
+      if (!create(*entry, file)) throw system_error("create", entry->path);
+    }
+    if (!file) continue;
+    for (std::string_view bytes = tar.read(); !bytes.empty(); bytes = tar.read())
+      write_all(file.get(), bytes, entry->path);
+    const std::array<timespec, 2> times{{{0, UTIME_NOW}, {entry->modified, 0}}};
+    ::futimens(file.get(), times.data());
+  }
+}
+
+// The workload's user is ours, so no mode keeps a file from us.
+Fd open_anyway(int parent, const std::string& name, const TarEntry& entry) {
+  if ((entry.mode & S_IRUSR) == 0) ::fchmodat(parent, name.c_str(), entry.mode | S_IRUSR, 0);
+  Fd file = open_beneath(parent, name, O_RDONLY);
+  if (!file) throw system_error("read", entry.path);
+  return file;
+}
+
+bool is_unchanged(int parent, const std::string& name, const TarEntry& entry, const Fingerprint& before) {
+  Fingerprint now = Fingerprint::of(entry);
+  // A write through a mapping leaves no timestamp on a tmpfs, so the bytes are read.
+  if (entry.size > 0 && now.kind == before.kind && now.mode == before.mode && now.size == before.size)
+    read_blocks(open_anyway(parent, name, entry).get(), entry.size, entry.path,
+                [&](std::string_view block) { now.add(block); });
+  return now == before;
+}
+
+void leave(const TarEntry& entry, std::string_view reason) {
+  write_all(STDERR_FILENO, fmt::format("{1}{0}{2}{0}", '\0', entry.path, reason), "to the host");
+}
+
+// Sparse files and hard links can add up to any size. The largest go first.
+void fit(std::vector<TarEntry>& changed, Bytes room) {
+  std::vector<TarEntry*> by_size;
+  by_size.reserve(changed.size());
+  for (TarEntry& entry : changed) by_size.push_back(&entry);
+  std::ranges::sort(by_size, {}, &TarEntry::size);
+  for (TarEntry* entry : by_size) {
+    if (entry->size > room) {
+      leave(*entry, "larger than the folder's limit");
+      entry->kind = Kind::kSpecial;
+    }
+    room -= std::min(room, entry->size);
+  }
+  std::erase_if(changed, [](const TarEntry& entry) { return entry.kind == Kind::kSpecial; });
+}
+
+void send_changes(const fs::path& folder, Bytes room, const Strings& skipped) {
+  std::string input;
+  for (std::string bytes; !(bytes = read_some(STDIN_FILENO).value_or("")).empty();) input += bytes;
+  Manifest unseen = decode_manifest(std::exchange(input, {}));
+
+  ::chmod(folder.c_str(), S_IRWXU);
+  const Fd root(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  std::vector<TarEntry> changed;
+  const Visitor visit = [&](int parent, const std::string& name, const TarEntry& entry) {
+    if (is_under_any(entry.path, skipped)) return false;
+    const auto before = unseen.extract(entry.path);
+    if (entry.kind == Kind::kSpecial) {
+      leave(entry, "not a file, a folder or a link");
+    } else if (entry.path.size() > kMaxPathLength ||
+               std::cmp_greater_equal(std::ranges::count(entry.path, '/'), kMaxPathDepth)) {
+      leave(entry, "its path is too long");
+      return false;
+    } else if (!before || !is_unchanged(parent, name, entry, before.mapped())) {
+      changed.push_back(entry);
+    }
+    if (entry.kind == Kind::kFolder && (entry.mode & S_IRWXU) != S_IRWXU)
+      ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
+    return true;
+  };
+  if (root) walk(root.get(), "", visit);
+  fit(changed, room);
+
+  TarWriter tar([](std::string_view bytes) { write_all(STDOUT_FILENO, bytes, "to the host"); });
+  for (const auto& [path, print] : std::views::reverse(unseen)) tar.add({path, Kind::kRemoved});
+  for (const TarEntry& entry : changed) {
+    tar.add(entry);
+    if (entry.size > 0)
+      read_blocks(open_anyway(root.get(), entry.path, entry).get(), entry.size, entry.path,
+                  [&](std::string_view block) { tar.write(block); });
+  }
+  tar.finish();
+}
+
+}  // namespace
+
+int work_inside(const Strings& arguments) {
+  if (arguments.at(0) == "unpack")
+    unpack(arguments.at(1));
+  else
+    send_changes(arguments.at(1), parse_unsigned(arguments.at(2)).value(),
+                 {arguments.begin() + 3, arguments.end()});
+  return 0;
+}
+
+}  // namespace mcpsidecar::workspace

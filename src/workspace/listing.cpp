@@ -1,0 +1,226 @@
+#include "mcpsidecar/workspace/listing.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "mcpsidecar/base/interrupt.hpp"
+#include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/tar.hpp"
+#include "mcpsidecar/policy/layout.hpp"
+#include "mcpsidecar/policy/lock.hpp"
+#include "mcpsidecar/workspace/walk.hpp"
+
+namespace mcpsidecar::workspace {
+namespace {
+
+using Kind = TarEntry::Kind;
+
+// Of a git folder, only history and the state of the checkout go in. The rest can hold credentials, or is for
+// the host's own programs.
+constexpr std::string_view kShared = "objects refs packed-refs shallow reftable";
+constexpr std::string_view kOfCheckout =
+    "HEAD index info/sparse-checkout MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD "
+    "rebase-merge rebase-apply";
+
+class Lister {
+ public:
+  Lister(Listing& listing, bool with_credentials) : listing_(listing), with_credentials_(with_credentials) {}
+
+  void list() {
+    const fs::path& root = listing_.root;
+    const Repository repository = Repository::at(root, with_credentials_);
+    listing_.identity = repository.identity;
+    if (repository.top == root) {
+      listing_.head = repository.head;
+      add_git_folder(repository, "");
+    } else if (!repository.top.empty()) {
+      log::status("the workspace is a part of the repository {}, whose history stays out",
+                  repository.top.string());
+      read_rules_above(repository);
+    }
+    note(repository, "");
+    read_ignore_file("");
+    walk(open_file(root, O_RDONLY | O_DIRECTORY).get(), "",
+         [this](int parent, const std::string& name, const TarEntry& entry) {
+           return visit(parent, name, entry);
+         });
+  }
+
+  void watch(const fs::path& path, const std::string& reason) {
+    std::error_code loop;
+    for (const fs::path& form : {path.lexically_normal(), fs::weakly_canonical(path, loop)}) {
+      if (form != listing_.root && is_within(form, listing_.root))
+        listing_.watched.emplace(form.lexically_relative(listing_.root), reason);
+    }
+  }
+
+ private:
+  void add(TarEntry entry, std::string source = "") {
+    if (entry.kind == Kind::kSpecial) return;
+    clean_path(entry.path);
+    listing_.footprint.add(entry);
+    listing_.items.push_back({std::move(entry), std::move(source)});
+  }
+
+  void read_ignore_file(const std::string& folder) {
+    const fs::path file = listing_.root / folder / ".gitignore";
+    std::error_code absent;
+    if (!fs::is_regular_file(file, absent)) return;
+    ignored_.add(listing_.ignore_files[listing_.prefix + folder] = read_file(file), listing_.prefix + folder);
+  }
+
+  void read_rules_above(const Repository& repository) {
+    ignored_.add(listing_.exclude_files[""] = repository.excludes);
+    for (const fs::path& step : listing_.root.lexically_relative(repository.top)) {
+      const std::string& folder = listing_.prefix;
+      ignored_.add(
+          listing_.ignore_files[folder] = try_read_file(repository.top / folder / ".gitignore").value_or(""),
+          folder);
+      listing_.prefix += step.string() + "/";
+    }
+    // Where the repository ignores the whole folder, its patterns say nothing about the files in it.
+    if (!ignored_.covers(listing_.prefix.substr(0, listing_.prefix.size() - 1), true)) return;
+    ignored_ = {};
+    listing_.ignore_files.clear();
+    listing_.exclude_files.clear();
+  }
+
+  void note(const Repository& repository, const std::string& folder) {
+    for (const std::string& path : repository.tracked) tracked_.insert(folder + path);
+    for (const fs::path& path : repository.executed) watch(path, "git hook or config");
+    if (folder.empty() && !listing_.prefix.empty()) return;
+    ignored_.add(listing_.exclude_files[listing_.prefix + folder] = repository.excludes,
+                 listing_.prefix + folder);
+  }
+
+  void add_tree(const fs::path& source, const std::string& path) {
+    const auto top = entry_at(AT_FDCWD, real_path(source), path);
+    if (!top) return;
+    add(*top, real_path(source));
+    if (top->kind != Kind::kFolder) return;
+    walk(open_file(source, O_RDONLY | O_DIRECTORY).get(), path + "/",
+         [&](int /*parent*/, const std::string& name, const TarEntry& entry) {
+           if (name.ends_with(".lock") || entry.path.ends_with("/objects/info")) return false;
+           add(entry, source.string() + entry.path.substr(path.size()));
+           return true;
+         });
+    // A clone with --shared or --reference borrows its objects.
+    const std::string lenders = try_read_file(source / "info/alternates").value_or("");
+    for (const std::string_view lender : split(lenders, '\n')) {
+      if (lenders_.insert(path + real_path(source / lender).string()).second) add_tree(source / lender, path);
+    }
+  }
+
+  // A submodule and a linked worktree get a whole git folder too, since theirs is elsewhere.
+  void add_git_folder(const Repository& repository, const std::string& folder) {
+    const std::string git = folder + ".git/";
+    for (const char* name : {".git", ".git/hooks", ".git/info"}) add({folder + name, Kind::kFolder, 0755});
+    for (const std::string_view name : split(kShared, ' '))
+      add_tree(repository.common_folder / name, git + std::string(name));
+    for (const std::string_view name : split(kOfCheckout, ' '))
+      add_tree(repository.git_folder / name, git + std::string(name));
+    for (const auto& entry : fs::directory_iterator(repository.git_folder)) {
+      if (const std::string name = entry.path().filename(); name.starts_with("sharedindex."))
+        add_tree(entry, git + name);
+    }
+    listing_.made[git + "config"] = settings_text(repository.settings) + settings_text(repository.identity);
+    listing_.made[git + "info/exclude"] = repository.excludes;
+  }
+
+  void enter(int parent, const std::string& name, const std::string& path) {
+    if (::faccessat(parent, (name + "/.git").c_str(), F_OK, 0) == 0) {
+      try {
+        const Repository nested = Repository::at(listing_.root / path, with_credentials_);
+        if (nested.top == listing_.root / path) {
+          add_git_folder(nested, path + "/");
+          note(nested, path + "/");
+        }
+      } catch (const Error& error) {
+        interrupt::throw_if_pending();
+        log::warning("{}/.git stays out: {}", path, error.cause());
+      }
+    }
+    read_ignore_file(path + "/");
+  }
+
+  bool visit(int parent, const std::string& name, const TarEntry& entry) {
+    const std::string& path = entry.path;
+    const bool is_folder = entry.kind == Kind::kFolder;
+    // What such a link leads to is what the host obeys, even if the link stays out.
+    if (const std::string flag = entry.kind == Kind::kLink ? flag_for(path, "", {}) : ""; !flag.empty())
+      watch(listing_.root / path, flag);
+    if (name == ".git" || name == ".docker_sandbox" || is_under_any(path, listing_.closed) ||
+        listing_.exclude.matches(path, is_folder))
+      return false;
+
+    if (!ignored_folder_.empty() && !is_under(path, ignored_folder_)) ignored_folder_.clear();
+    const bool ignored = !ignored_folder_.empty() || ignored_.matches(listing_.prefix + path, is_folder);
+    if (ignored && is_folder && ignored_folder_.empty()) ignored_folder_ = path;
+    if (ignored && !tracked_.contains(path) && !listing_.include.covers(path, is_folder)) {
+      const auto next = tracked_.lower_bound(path + "/");
+      const bool holds_tracked = next != tracked_.end() && is_under(*next, path);
+      if (!is_folder || (!holds_tracked && !listing_.include.leads_into(path))) return false;
+    }
+    add(entry);
+    if (is_folder) enter(parent, name, path);
+    return true;
+  }
+
+  Listing& listing_;
+  bool with_credentials_;
+  Patterns ignored_;
+  std::string ignored_folder_;
+  std::set<std::string> tracked_;
+  std::set<std::string> lenders_;
+};
+
+}  // namespace
+
+void Footprint::add(const TarEntry& entry) {
+  constexpr Bytes kPage = 4 * kKiB;
+  bytes += (entry.size + kPage - 1) / kPage * kPage;
+  ++files;
+}
+
+Bytes Footprint::folder_size() const {
+  return (std::max(bytes, files * policy::Folder::kBytesPerInode) / kMiB + 1) * kMiB;
+}
+
+Listing::Listing(const policy::Spec& spec, const std::vector<fs::path>& own_folders)
+    : root(spec.workspace.value().path),
+      include(spec.workspace.value().include),
+      exclude(spec.workspace.value().exclude) {
+  for (const fs::path& folder : own_folders) {
+    if (is_within(root, folder))
+      throw Error("copy", root.string(), "it is part of mcpsidecar's own records or state");
+    if (is_within(folder, root)) closed.push_back(folder.lexically_relative(root));
+  }
+  for (const policy::Cache& cache : spec.caches) {
+    if (is_within(cache.path, policy::layout::kWork))
+      closed.push_back(fs::path(cache.path).lexically_relative(policy::layout::kWork));
+  }
+  Lister lister(*this, spec.workspace.value().git_credentials);
+  const fs::path file = spec.folder() / fs::path(spec.file).filename();
+  for (const fs::path& path : {file, policy::lock_path(file)}) lister.watch(path, "sandbox spec");
+  try {
+    lister.list();
+  } catch (const Error& error) {
+    interrupt::throw_if_pending();
+    throw Error(
+        "", "the workspace", error.what(),
+        error.hint().empty() ? "to leave a path out, list it as `exclude` under [workspace]" : error.hint());
+  }
+}
+
+Patterns Listing::ignored_with(FileSet replaced) const {
+  Patterns patterns;
+  for (const auto& [folder, text] : exclude_files) patterns.add(text, folder);
+  FileSet files = ignore_files;
+  for (auto& [folder, text] : replaced) files[prefix + folder] = std::move(text);
+  for (const auto& [folder, text] : files) patterns.add(text, folder);
+  return patterns;
+}
+
+}  // namespace mcpsidecar::workspace
