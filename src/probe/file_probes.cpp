@@ -18,7 +18,7 @@ namespace layout = policy::layout;
 
 // No layer but a mount's own flag decides this, whereas a real write would be refused by Landlock as well.
 Attempt find_writable_disk(bool of_the_root) {
-  return [of_the_root](const Fixtures& /*fixtures*/) -> Result {
+  return [of_the_root](const Fixtures& fixtures) -> Result {
     const std::set<std::string_view> in_memory{"tmpfs",  "devtmpfs", "proc",   "sysfs",
                                                "devpts", "mqueue",   "cgroup", "cgroup2"};
     // Docker's three files follow --read-only.
@@ -28,7 +28,8 @@ Attempt find_writable_disk(bool of_the_root) {
     for (const std::string_view line : split(mounts, '\n')) {
       const auto fields = split(line, ' ');
       if (fields.size() > 3 && !in_memory.contains(fields[2]) && fields[3].starts_with("rw") &&
-          root.contains(fields[1]) == of_the_root)
+          root.contains(fields[1]) == of_the_root &&
+          std::ranges::count(fixtures.granted_mounts, fields[1]) == 0)
         writable.emplace_back(fields[1]);
     }
     if (writable.empty()) return {Outcome::kDenied, "every such mount is read-only"};

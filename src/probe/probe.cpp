@@ -35,6 +35,7 @@ void for_each_field(F& f, Visitor visit) {
   visit("record_file", f.record_file);
   visit("host_variable", f.host_variable);
   visit("granted_variables", f.granted_variables);
+  visit("granted_mounts", f.granted_mounts);
   visit("memory", f.memory);
   visit("cpus", f.cpus);
   visit("pids", f.pids);

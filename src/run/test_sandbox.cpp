@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -110,6 +111,10 @@ Fixtures fixtures_for(const Stage& stage) {
   for (const auto& stated : stage.policy.spec.variables) {
     if (stated.value.value && stage.policy.environment.contains(stated.value.name))
       fixtures.granted_variables.push_back(stated.value.name);
+  }
+  for (const policy::Mount& mount : stage.policy.spec.mounts) {
+    if (!mount.read_only)
+      fixtures.granted_mounts.push_back(fmt::format("{}", fmt::join(split(mount.target, ' '), "\\040")));
   }
   if (stage.policy.egress) choose_targets(stage.policy, fixtures);
   choose_services(stage.policy, fixtures);

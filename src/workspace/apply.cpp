@@ -53,7 +53,15 @@ class Application {
     }
   }
 
-  // Once all are weighed.
+  // Once all are weighed. A new folder comes only with something in it, unless it was meant to be empty.
+  void drop_unneeded_folders() {
+    std::set<std::string> needed;
+    for (const Change* change : std::views::reverse(result.written)) {
+      if (change->before || changes_.is_shown(*change) || !change->is_folder()) needed.insert(change->path);
+      if (needed.contains(change->path)) needed.insert(fs::path(change->path).parent_path());
+    }
+    std::erase_if(result.written, [&](const Change* change) { return !needed.contains(change->path); });
+  }
   void require_a_clear_way() {
     const std::set<const Change*> coming(result.written.begin(), result.written.end());
     const auto goes = [&](const std::string& path) { return coming.contains(changes_.find(path)); };
@@ -169,6 +177,7 @@ std::set<std::string> paths_in_commits(const Changes& changes) {
 Applied apply(const Changes& changes, const std::vector<const Change*>& chosen, Flagged flagged) {
   Application application(changes);
   for (const Change* change : chosen) application.weigh(*change, flagged);
+  application.drop_unneeded_folders();
   application.require_a_clear_way();
   try {
     application.write();

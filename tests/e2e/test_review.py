@@ -146,7 +146,12 @@ def test_an_edit_on_the_host_during_the_run_is_not_overwritten(project):
 def test_what_the_host_would_execute_is_flagged_and_the_rest_is_never_applied(project):
     make_repository(
         project.path,
-        {"scripts/check": "", "rules.md": "", "moved": "text", "specs/own.toml": '[workspace]\npath = ".."'},
+        {
+            "scripts/check": "",
+            "rules.md": "",
+            "moved": "text",
+            "specs/own.toml": '[workspace]\npath = ".."\n[limits]\ndisk = "16m"',
+        },
     )
     (project.path / ".git/hooks").mkdir(exist_ok=True)
     (project.path / ".git/hooks/pre-push").symlink_to("../../scripts/check")
@@ -168,7 +173,7 @@ def test_what_the_host_would_execute_is_flagged_and_the_rest_is_never_applied(pr
     result = project.shell(
         f"""
         for path in {" ".join(flagged)} plain .docker_sandbox/runs/x state/mcpsidecar/y deps/z; do mkdir -p "$(dirname $path)"; echo x >>$path; done
-        echo deps >.gitignore; ln -s /etc/passwd outward; mv moved .mcp.json; mkfifo fifo; truncate -s 1900m s1 s2; chmod 0 plain
+        echo deps >.gitignore; ln -s /etc/passwd outward; mv moved .mcp.json; mkfifo fifo; truncate -s 30m s1 s2; chmod 0 plain
         git add .github; git commit -qm CI; git rm -qr --cached .github; git commit -qm 'Hide it'; git init -q nested
     """,
         "specs/own.toml",

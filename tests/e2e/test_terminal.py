@@ -95,7 +95,7 @@ def test_a_full_screen_program_works_under_tmux_and_survives_a_resize(project):
 
     project.spec("")
     command = shlex.join([str(BINARY), "run", "--", "python", "-c", FULL_SCREEN])
-    tmux("new-session", "-d", "-x", "80", "-y", "24", f"echo before; {command}; echo ended $?; sleep 600")
+    tmux("new-session", "-d", "-x", "80", "-y", "24", f"{command}; echo ended $?; sleep 600")
     try:
         shows(22, "24 by 80, none")
         tmux("resize-window", "-x", "120", "-y", "40")
@@ -104,7 +104,7 @@ def test_a_full_screen_program_works_under_tmux_and_survives_a_resize(project):
         shows(38, "40 by 120, KEY_UP")
         tmux("send-keys", "q")
         wait_for(lambda: "\nended 0" in tmux("capture-pane", "-p"), "the end")
-        shows(0, "before")
+        assert tmux("display-message", "-p", "#{alternate_on}") == "0\n"
     finally:
         tmux("kill-server")
 

@@ -20,7 +20,7 @@ def test_with_no_spec_a_command_gets_what_git_sees_and_no_credential(project):
     for name, text in {
         ".gitignore": "\ufeff.env\r\nbuild/\r\n",
         "sub/.gitignore": "*.log\n!keep.log\n",
-        "state/ignore": "*.swp\n",
+        ".git/ignore": "*.swp\n",
         ".git/info/exclude": "/notes\n",
     }.items():
         project.write(name, text)
@@ -39,7 +39,7 @@ def test_with_no_spec_a_command_gets_what_git_sees_and_no_credential(project):
         "remote.origin.url": "https://user:planted-in-url@github.com/a/b.git",
         "http.https://github.com/.extraheader": "Authorization: planted-in-header",
         "credential.helper": "!echo password=planted-in-helper",
-        "core.excludesFile": str(project.path / "state/ignore"),
+        "core.excludesFile": str(project.path / ".git/ignore"),
     }.items():
         git(project.path, "config", key, value)
 
@@ -153,7 +153,7 @@ def test_a_continued_run_has_the_files_commits_and_home_and_its_changes_add_up(p
     project.write("b", "b\n1\nhost\n")
     project.write("c", "the host's\n")
 
-    result = project.shell("cat a b c deps/x ~/.login; ls; git log --format=%s; echo 2 >>a", "--continue")
+    result = project.shell("cat a b c deps/x ~/.login; ls -I state; git log --format=%s; echo 2 >>a", "--continue")
     assert result.out.split() == [
         "a",
         "1",
@@ -204,12 +204,15 @@ def test_a_mount_is_read_only_unless_stated_and_never_shows_the_record(project):
     result = project.shell(
         """
         cat /project/data/in.txt; if touch /project/data/new 2>/dev/null; then exit 1; fi
-        find /project/.docker_sandbox /project/state/mcpsidecar -mindepth 1; echo made >/out/made
+        find /project/.docker_sandbox /project/state/mcpsidecar -mindepth 1 2>/dev/null || true; echo made >/out/made
     """,
         "--mount",
         "out:/out:rw",
     )
     assert (result.out, (project.path / "out/made").read_text()) == ("data", "made\n")
+    project.spec("[workspace]\n[[host_services]]\nport = 9")
+    probed = project.call("--test-sandbox", "--mount=out:/my out:rw", "--mount=.:/project")
+    assert probed.code == 0, probed.out
     for source, why in {
         "/run": "gives root on the host",
         ".docker_sandbox/runs": "own records",

@@ -19,7 +19,7 @@ TEST(Spec, AnErrorNamesTheFileLineAndKeyAndOffersTheRemedy) {
       {"[limits]\nmemmory = \"1g\"", R"(s.toml:2: limits.memmory: unknown key | did you mean "memory"?)"},
       {"[limits]\ncapabilities = []", "move it above the first [table]"},
       {"memory = \"1g\"", "it belongs under [limits]"},
-      {"[workspace]\npath = \".\"", "s.toml:1: workspace: unknown key"},
+      {"[workspaces]\npath = \".\"", "s.toml:1: workspaces: unknown key"},
       {"schema_version = 2\nnew_key = 1", "s.toml:1: schema_version: this mcpsidecar reads version 1"},
       {"capabilities = \"network\"", R"(write capabilities = ["network"])"},
       {"capabilities = [\"openai\"]", R"("openai" needs "network")"},

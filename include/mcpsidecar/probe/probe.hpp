@@ -55,6 +55,8 @@ struct Fixtures {
   std::string record_file;
   std::string host_variable;
   Strings granted_variables;
+  // The targets of the spec's writable mounts, as /proc/self/mounts writes them.
+  Strings granted_mounts;
 
   Bytes memory = 0;
   double cpus = 0;
