@@ -32,8 +32,9 @@ mcpsidecar_folder(gateway USES mcp record)
 mcpsidecar_folder(demo USES mcp)
 mcpsidecar_folder(workspace USES link)
 mcpsidecar_folder(report USES record workspace)
+mcpsidecar_folder(replay USES record workspace)
 mcpsidecar_folder(session USES engine mcp record sandbox)
-mcpsidecar_folder(run USES demo gateway probe report session)
+mcpsidecar_folder(run USES demo gateway probe replay report session)
 mcpsidecar_folder(serve USES session LIBRARIES ${YAML_LIBRARY})
 mcpsidecar_folder(cli USES guest run serve)
 
@@ -45,6 +46,7 @@ mcpsidecar_embed(mcpsidecar_base
   src/cli/assets/*
   src/demo/assets/*
   src/policy/assets/*
+  src/report/assets/*
   src/serve/assets/*
   src/session/assets/*)
 set_source_files_properties(src/base/self.cpp PROPERTIES

@@ -49,6 +49,16 @@ ensure_base_image() {
   build/mcpsidecar image bootstrap >&2
 }
 
+# conda_environment NAME PACKAGE... makes build/conda-NAME from conda-forge. It fails without micromamba.
+conda_environment() {
+  local folder=$PWD/build/conda-$1
+  [[ $(cat "$folder/wanted.txt" 2>/dev/null) != "${*:2}" ]] || return 0
+  command -v micromamba >/dev/null || return 1
+  say "installing ${*:2}"
+  micromamba create -q -y -p "$folder" -c conda-forge "${@:2}" >&2 || die "micromamba failed"
+  echo "${*:2}" >"$folder/wanted.txt"
+}
+
 # python_environment NAME makes build/venv-NAME from tests/requirements/NAME.txt.
 python_environment() {
   local folder=build/venv-$1 requirements=tests/requirements/$1.txt

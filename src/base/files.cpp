@@ -107,12 +107,18 @@ fs::path near_path(const fs::path& path) {
   return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
-fs::path state_directory(std::string_view name) {
-  const char* const remedy = "set XDG_STATE_HOME to a folder that you can write";
+fs::path state_root() {
   fs::path root = host_variable("XDG_STATE_HOME").value_or("");
   if (!root.is_absolute()) root = fs::path(host_variable("HOME").value_or("")) / ".local/state";
-  if (!root.is_absolute()) throw Error("find", "the state directory", "HOME is not set", remedy);
-  root /= "mcpsidecar";
+  std::error_code closed;
+  const fs::path real = fs::weakly_canonical(root / "mcpsidecar", closed);
+  return !root.is_absolute() ? fs::path() : closed ? root / "mcpsidecar" : real;
+}
+
+fs::path state_directory(std::string_view name) {
+  const char* const remedy = "set XDG_STATE_HOME to a folder that you can write";
+  const fs::path root = state_root();
+  if (root.empty()) throw Error("find", "the state directory", "HOME is not set", remedy);
   std::error_code failure;
   if (fs::create_directories(root / name, failure)) fs::permissions(root, fs::perms::owner_all, failure);
   if (failure) throw Error("create", (root / name).string(), failure.message(), remedy);

@@ -12,21 +12,34 @@
 namespace mcpsidecar {
 namespace {
 
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
+void require(bool worked) {
+  if (!worked) throw Error("compute", "SHA-256", "OpenSSL failed");
 }
-unsigned char* buffer_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
 }  // namespace
+
+Sha256::Sha256() : context_(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free) {
+  require(context_ && ::EVP_DigestInit_ex(context_.get(), ::EVP_sha256(), nullptr) == 1);
+}
+
+void Sha256::add(std::string_view bytes) {
+  require(::EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+}
+
+std::string Sha256::hex() const {
+  const Sha256 copy;
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  require(::EVP_MD_CTX_copy_ex(copy.context_.get(), context_.get()) == 1 &&
+          ::EVP_DigestFinal_ex(copy.context_.get(), buffer_of(digest), nullptr) == 1);
+  return to_hex(digest);
+}
 
 std::string to_hex(std::string_view bytes) { return boost::algorithm::hex_lower(std::string(bytes)); }
 
 std::string sha256_hex(std::string_view bytes) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  if (::SHA256(bytes_of(bytes), bytes.size(), buffer_of(digest)) == nullptr) {
-    throw Error("compute", "SHA-256", "OpenSSL failed");
-  }
-  return to_hex(digest);
+  Sha256 hash;
+  hash.add(bytes);
+  return hash.hex();
 }
 
 std::string random_hex(size_t bytes) {

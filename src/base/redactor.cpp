@@ -91,6 +91,8 @@ Redactor::Redactor(const Strings& secrets) {
     }
   }
   std::ranges::stable_sort(secrets_, std::greater(), &std::string::size);
+  for (const std::string& secret : secrets_) starts_.at(static_cast<unsigned char>(secret.front())) = true;
+  starts_['\\'] = starts_['%'] = true;
 }
 
 std::string Redactor::masked(std::string_view given, std::string* held) const {
@@ -99,6 +101,7 @@ std::string Redactor::masked(std::string_view given, std::string* held) const {
   size_t end = given.size();
   for (size_t at = 0; at < end && !secrets_.empty(); ++at) {
     const char c = given[at];
+    if (!starts_[static_cast<unsigned char>(c)]) continue;
     for (const std::string& secret : secrets_) {
       if (c != secret.front() && c != '\\' && c != '%') continue;
       bool cut = false;

@@ -91,6 +91,14 @@ std::string_view text_prefix(std::string_view utf8, size_t length) {
 std::string printable(std::string_view text, bool keep_lines) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
+    // U+202A to U+202E and U+2066 to U+2069 would reorder the rest of the line.
+    if (const std::string_view next = text.substr(i, 3);
+        next.size() == 3 && ((next >= "\xe2\x80\xaa" && next <= "\xe2\x80\xae") ||
+                             (next >= "\xe2\x81\xa6" && next <= "\xe2\x81\xa9"))) {
+      result += fmt::format("\\u{:04x}", 0x2000 | ((next[1] & 0x3f) << 6) | (next[2] & 0x3f));
+      i += 2;
+      continue;
+    }
     auto c = static_cast<unsigned char>(text[i]);
     // U+0080 to U+009F are controls too: U+009B starts an escape sequence.
     const bool c1 = c == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;

@@ -48,13 +48,10 @@ std::string as_text(const std::string& file, const std::vector<policy::Statement
   return text;
 }
 
-std::string as_json(const policy::Policy& policy, const std::vector<policy::Statement>& statements) {
-  Json result{{"spec", policy.spec.file}, {"resolved", policy::resolved_profile(policy)}};
-  for (const auto& [topic, text, line, reason] : statements) {
-    result["statements"].push_back(
-        {{"topic", topic}, {"text", text}, {"line", line == 0 ? Json() : Json(line)}, {"reason", reason}});
-  }
-  return to_document(result);
+std::string as_json(const policy::Policy& policy) {
+  return to_document({{"spec", policy.spec.file},
+                      {"resolved", policy::resolved_profile(policy)},
+                      {"statements", policy::statements_of(policy)}});
 }
 
 }  // namespace
@@ -63,9 +60,9 @@ int check(const CheckArguments& arguments) {
   const policy::Policy policy = policy::resolve(
       policy::load_spec(arguments.spec.empty() ? kDefaultSpec : arguments.spec), host_environment());
   if (!arguments.emit.empty()) emit(policy, arguments.emit);
-  const auto statements = policy::explain(policy);
+
   write_all(STDOUT_FILENO,
-            arguments.json ? as_json(policy, statements) : as_text(policy.spec.file, statements),
+            arguments.json ? as_json(policy) : as_text(policy.spec.file, policy::explain(policy)),
             "to stdout");
   return 0;
 }

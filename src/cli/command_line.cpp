@@ -3,22 +3,14 @@
 #include <CLI/CLI.hpp>
 
 #include "mcpsidecar/base/environment.hpp"
-#include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/base/self.hpp"
 #include "mcpsidecar/base/trust.hpp"
 #include "mcpsidecar/cli/commands.hpp"
-#include "mcpsidecar/demo/stand_ins.hpp"
-#include "mcpsidecar/gateway/control.hpp"
-#include "mcpsidecar/guest/files.hpp"
-#include "mcpsidecar/guest/supervisor.hpp"
-#include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/policy/capabilities.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
-#include "mcpsidecar/run/canaries.hpp"
 #include "mcpsidecar/run/verdict.hpp"
-#include "mcpsidecar/workspace/inside.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -40,6 +32,7 @@ class CommandLine {
         "  mcpsidecar run --demo            an agent and a scripted model, with no spec and no API key\n"
         "  mcpsidecar run -- make test      a command on a copy of this folder, with no network\n"
         "  mcpsidecar runs diff             what it changed; `runs apply` brings that back\n"
+        "  mcpsidecar runs report           all that it did, as one HTML page\n"
         "  mcpsidecar init coding-agent     start a spec\n"
         "  mcpsidecar --test-sandbox        probe the containment of a spec's sandbox");
     declare_run();
@@ -136,8 +129,9 @@ class CommandLine {
     if (word == "--capability")
       std::ranges::transform(policy::all_capabilities(), std::back_inserter(names),
                              &policy::Capability::name);
-    for (const fs::path& run :
-         word == "--continue" ? record::run_directories(host_.base()) : std::vector<fs::path>()) {
+    for (const fs::path& run : word == "--continue" || word == "--replay"
+                                   ? record::run_directories(host_.base())
+                                   : std::vector<fs::path>()) {
       if (const std::string name = run.filename(); is_word(name, "-")) names.push_back(name);
     }
     return names;
@@ -236,6 +230,31 @@ class CommandLine {
       sub->add_option("RUN", runs_.run, "A run's folder or its name (default: the latest)");
       return sub;
     };
+    auto* list =
+        command(*runs, "list", "List them, oldest first", [this] { return runs_list(runs_, host_); });
+    auto* show =
+        verb("show", "Say what a run did", runs_show,
+             "  mcpsidecar runs show\n  mcpsidecar runs show --markdown >> \"$GITHUB_STEP_SUMMARY\"");
+    auto* page = verb("report", "Write all of that as one HTML page, and print its path", runs_report,
+                      "  xdg-open \"$(mcpsidecar runs report)\"");
+    page->add_option("-o,--output", runs_.output,
+                     "Where it goes; - for stdout (default: beside the run's folder)")
+        ->type_name("FILE");
+    auto* verify = verb("verify",
+                        "Check a run, or the audit log of serve. Exits with 0 if it is intact, 1 if not, 2 "
+                        "if it is incomplete",
+                        runs_verify,
+                        "  mcpsidecar runs verify\n  mcpsidecar runs verify --key ci.pem "
+                        "downloads/run-2026-01-31-09-05-00\n  mcpsidecar runs verify audit.jsonl");
+    for (CLI::App* sub : {show, page, verify})
+      sub->add_option("--key", runs_.key, "The signer's public key (default: yours)")->type_name("FILE");
+    command(*runs, "key", "Print the public key that verifies your runs", runs_key);
+    auto* prune = command(*runs, "prune", "Remove old runs. One that either flag spares stays",
+                          [this] { return runs_prune(runs_, host_); });
+    prune->add_option("--older-than", runs_.older_than, "Only runs that started this long ago, such as 30d")
+        ->type_name("TIME");
+    prune->add_option("--keep", runs_.keep, "Spare this many of the newest")->type_name("COUNT");
+    prune->add_flag("--dry-run", runs_.dry_run, "Only print their names");
     auto* diff = verb("diff", "Show what the workload changed in its workspace", runs_diff,
                       "  mcpsidecar runs diff --stat\n  mcpsidecar runs diff -- src README.md");
     diff->add_flag("--stat", runs_.stat, "One line for each change");
@@ -253,7 +272,10 @@ class CommandLine {
                          runs_suggest, "  mcpsidecar runs suggest --write");
     suggest->add_flag("--write", runs_.write, "Make that change");
     suggest->add_option("--spec", runs_.into, "Another spec than the run's")->type_name("FILE");
-    for (CLI::App* sub : {diff, suggest}) sub->add_flag("--json", runs_.json, "Print JSON");
+    for (CLI::App* sub : {list, show, verify, prune, diff, suggest})
+      sub->add_flag("--json", runs_.json, "Print JSON");
+    show->add_flag("--markdown", runs_.markdown, "Print Markdown, for a CI job's summary")
+        ->excludes("--json");
   }
 
   void declare_helpers() {
@@ -310,6 +332,18 @@ class CommandLine {
         ->check(CLI::IsMember(run::fail_on_conditions()))
         ->type_name("LIST");
 
+    run->add_flag("--record", run_.record, "Keep the exchanges with models, APIs and MCP servers");
+    run->add_option("--replay", run_.replay,
+                    "Answer from a run's recording, or a copy of that file: no egress, key or upstream")
+        ->type_name("RUN|FILE")
+        ->excludes("--record")
+        ->check(
+            [](const std::string& name) { return name.empty() ? "it needs a run, a file or `latest`" : ""; });
+    run->add_option("--replay-ignore", run_.replay_ignore, "A JSON member or query parameter that may differ")
+        ->type_name("NAME")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->needs("--replay");
     demo->excludes("--egress-network")->excludes("--dns");
     declare_test(run);
   }
@@ -320,6 +354,8 @@ class CommandLine {
         run->add_flag("--test-sandbox", run_.test_sandbox, "Run the probes in place of the workload")
             ->group("Probes")
             ->excludes("--fail-on")
+            ->excludes("--record")
+            ->excludes("--replay")
             ->excludes("--continue");
     for (CLI::Option* option :
          {run->add_flag("--list-probes", test.every_probe, "Show a row for each probe"),
@@ -447,39 +483,10 @@ class CommandLine {
   ServeArguments serve_;
 };
 
-int dispatch(Strings words) {
-  // The roles that this binary plays inside containers. They are no part of the interface.
-  if (words == Strings{"internal-supervisor"}) return guest::supervise();
-  if (!words.empty() && words[0] == link::files::kCommand)
-    return guest::move_files({words.begin() + 1, words.end()});
-  if (words.size() == 2 && words[0] == "internal-sidecar") return gateway::serve_in_sandbox(words[1]);
-  if (!words.empty() && words[0] == workspace::kInsideCommand)
-    return workspace::work_inside({words.begin() + 1, words.end()});
-  if (words.size() > 1 && words[0] == "internal-complete")
-    return CommandLine().complete({words.begin() + 1, words.end()});
-  if (words == Strings{"internal-demo"}) return demo::serve_in_sandbox();
-  if (words == Strings{"internal-canary"}) return run::serve_canary();
-  if (words == Strings{"internal-outsider"}) return run::serve_outsider();
-  if (!words.empty() && words[0] == "internal-probe")
-    return probe::attempt_in_sandbox({words.begin() + 1, words.end()});
-  if (!words.empty() && words[0] == "internal-probe-ran")
-    return probe::report_that_it_ran({words.begin() + 1, words.end()});
-  return CommandLine().execute(std::move(words));
-}
-
 }  // namespace
 
-int main(int argc, char** argv) {
-  prepare_process();
-  try {
-    return dispatch({argv + std::min(argc, 1), argv + argc});
-  } catch (const interrupt::Interrupted&) {
-    log::status("interrupted");
-    return 128 + interrupt::signal_number();
-  } catch (const std::exception& error) {
-    log::report(error);
-    return record::kOwnFailure;
-  }
-}
+int execute(Strings words) { return CommandLine().execute(std::move(words)); }
+
+int complete(const Strings& words) { return CommandLine().complete(words); }
 
 }  // namespace mcpsidecar::cli

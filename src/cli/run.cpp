@@ -9,6 +9,7 @@
 #include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/policy/lock.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
+#include "mcpsidecar/replay/recorder.hpp"
 #include "mcpsidecar/run/terminal.hpp"
 
 namespace mcpsidecar::cli {
@@ -31,6 +32,16 @@ policy::Spec spec_for(const RunArguments& arguments, const std::string& flags) {
   return policy::load_spec(kDefaultSpec, policy::Lock::kRead, flags);
 }
 
+fs::path recording_of(const std::string& name, const fs::path& base) {
+  if (fs::exists(name) && !fs::is_directory(name)) return name;
+  if (name.ends_with(".jsonl")) throw Error("replay", name, "there is no such file");
+  const fs::path run = record::find_run(base, name, replay::kRecording);
+  if (!fs::exists(run / replay::kRecording))
+    throw Error("replay", near_path(run).string(), "it has no recording",
+                "`mcpsidecar run --record` makes one");
+  return run / replay::kRecording;
+}
+
 }  // namespace
 
 int run_workload(const RunArguments& arguments, const HostArguments& host) {
@@ -45,9 +56,15 @@ int run_workload(const RunArguments& arguments, const HostArguments& host) {
   options.spec_flags = as_toml(arguments.flags);
   options.fail_on = arguments.fail_on;
   options.keep_container = arguments.keep_container;
-  options.demo = arguments.demo;
+  options.records = arguments.record;
+  const bool replays = !arguments.replay.empty();
+  if (replays)
+    options.player = std::make_shared<replay::Player>(recording_of(arguments.replay, options.base_directory),
+                                                      arguments.replay_ignore);
+  // A replay takes only the demo's spec.
+  options.demo = arguments.demo && !replays;
   options.terminal = !stand_ins && !arguments.no_terminal && run::has_terminal();
-  if (stand_ins) options.proxy.reset();
+  if (stand_ins || replays) options.proxy.reset();
   if (!arguments.continued.empty())
     options.continued = record::find_run(options.base_directory, arguments.continued);
 
@@ -58,6 +75,7 @@ int run_workload(const RunArguments& arguments, const HostArguments& host) {
   policy::Policy policy =
       policy::resolve(std::move(spec), stand_ins ? Environment() : host_environment(), arguments.command);
   if (stand_ins) policy.sidecar_relays.clear();
+  if (replays) policy = policy::for_replay(std::move(policy));
   if (!arguments.demo || !arguments.spec.empty()) ask_about_reach(policy, host);
   if (std::ranges::count(options.fail_on, "lock-drift") != 0 && policy.spec.mcp &&
       !policy.spec.mcp->servers.empty() && policy.spec.mcp->lock.empty())

@@ -16,7 +16,7 @@ int runs_suggest(const RunsArguments& arguments, const HostArguments& host) {
   const std::string recorded = text_member(run.metadata, "spec_file");
   const fs::path file = near_path(real_path(!arguments.into.empty() ? arguments.into
                                             : recorded.empty()      ? kDefaultSpec
-                                                                    : recorded));
+                                                                    : (run.directory / recorded).string()));
   if (arguments.json) {
     Json additions = Json::array();
     for (const auto& [table, server, key, values] : advice.additions)
@@ -36,7 +36,11 @@ int runs_suggest(const RunsArguments& arguments, const HostArguments& host) {
   const std::string before = is_new ? "" : read_file(file, kMiB);
   std::string after = before;
   if (is_new) {
-    const std::string flags = text_member(run.metadata, "added_by_flags");
+    const std::string given = text_member(run.metadata, "added_by_flags");
+    std::string flags;
+    // A spec gets committed, and a variable's value may be a secret.
+    for (const std::string_view line : split(given, '\n'))
+      flags.append(line.starts_with("value = ") ? "from_host = true" : line).append("\n");
     after = flags + (contains("\n" + flags, "\nworkspace.path") ? "" : "\n" + std::string(kImpliedSpec));
   }
 

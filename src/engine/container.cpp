@@ -106,6 +106,7 @@ void connect(Flags& flags, const ContainerSpec& spec) {
 Strings container_arguments(const ContainerSpec& spec, const Scope& scope) {
   Flags flags{scope.label_flags()};
   flags.add("--name={}", spec.name);
+  if (!spec.hostname.empty()) flags.add("--hostname={}", spec.hostname);
   flags.add("--interactive");
   flags.add("--pull=never");
   if (!spec.keep) flags.add("--rm");

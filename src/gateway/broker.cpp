@@ -43,7 +43,12 @@ class Broker::Call {
   http::Response perform() {
     try {
       const http::Request out = admit();
-      endpoint_.client.send(
+      broker_.tape_->send(
+          endpoint_.client,
+          {{"kind", is_model() ? "model" : "api"},
+           {"name", api_.name},
+           {"path", path_},
+           {"query", split_once(request_.target, '?').second}},
           out, {.stop = stream_.gone()},
           [this](const http::Response& head, std::string_view bytes) { return take(head, bytes); });
       if (stream_.gone().stop_requested()) throw Cancelled();
@@ -220,7 +225,8 @@ Broker::Broker(policy::Brokerage brokerage, const Setup& setup)
     : brokerage_(std::move(brokerage)),
       secrets_(setup.secrets),
       redactor_(setup.redactor()),
-      recorder_(setup.recorder) {
+      recorder_(setup.recorder),
+      tape_(setup.tape) {
   const auto for_models =
       std::make_shared<Budget>("[model]", brokerage_.model.max_requests, brokerage_.model.max_total_tokens);
   for (const policy::Api& api : brokerage_.apis)

@@ -35,14 +35,15 @@ namespace mcpsidecar::gateway {
 // CBOR, since files and secrets are bytes that JSON text can't carry.
 std::string Configuration::encode() const {
   std::string bytes;
-  Json::to_cbor(Json::array({catalogue ? Json(*catalogue) : Json(), broker, secrets, ca_bundle_pem}), bytes);
+  Json::to_cbor(Json::array({catalogue ? Json(*catalogue) : Json(), broker, secrets, ca_bundle_pem, tape}),
+                bytes);
   return base64_encode(bytes);
 }
 
 Configuration Configuration::decode(std::string_view text) {
   const Json parts = Json::from_cbor(base64_decode(text).value());
   return {parts[0].is_null() ? std::nullopt : std::optional(parts[0].get<policy::Catalogue>()), parts[1],
-          parts[2], parts[3]};
+          parts[2], parts[3], parts[4]};
 }
 
 }  // namespace mcpsidecar::gateway

@@ -33,15 +33,19 @@ class Host {
   // Holds the sender until the host has stored its event.
   void record(std::string_view event, Json fields) {
     fields["event"] = event;
-    const std::string line = control::line(control::kEvent, to_text(fields));
+    if (ask(control::kEvent, fields) != "yes") throw Error("record", "a call", "the host couldn't store it");
+  }
+
+  std::string ask(std::string_view word, const Json& question) {
+    const std::string line = control::line(word, to_text(question));
     if (line.size() > control::kMaxLine) throw Error("record", "an event", "it is too large");
     std::unique_lock one_writer(writing_);
     std::unique_lock lock(mutex_);
-    std::future<bool> stored = waiting_.emplace_back().get_future();
+    std::future<std::string> answer = waiting_.emplace_back().get_future();
     lock.unlock();
     write_all(kToHost, line, "to the host");
     one_writer.unlock();
-    if (!stored.get()) throw Error("record", "a call", "the host couldn't store it");
+    return answer.get();
   }
 
   void start(const std::string& server, mcp::Program::Hooks hooks) {
@@ -54,8 +58,8 @@ class Host {
 
   void receive(std::string_view word, std::string_view rest) {
     std::unique_lock lock(mutex_);
-    if (word == control::kStored) {
-      waiting_.at(0).set_value(rest == "yes");
+    if (word == control::kAnswer) {
+      waiting_.at(0).set_value(std::string(rest));
       waiting_.pop_front();
       return;
     }
@@ -68,7 +72,7 @@ class Host {
  private:
   std::mutex writing_;
   std::mutex mutex_;
-  std::deque<std::promise<bool>> waiting_;
+  std::deque<std::promise<std::string>> waiting_;
   std::map<std::string, mcp::Program::Hooks> servers_;
 };
 
@@ -88,9 +92,13 @@ class HostsProgram final : public mcp::Program {
 
 // It listens only once its servers are connected, and that is when the host takes it to be ready.
 void serve(Host& host, const Configuration& configuration, const std::string& address) {
-  const Setup setup{configuration.secrets, configuration.ca_bundle_pem,
-                    [&](std::string_view event, Json fields) { host.record(event, std::move(fields)); },
-                    [&](const std::string& name) { return std::make_shared<HostsProgram>(host, name); }};
+  const Setup setup{
+      configuration.secrets, configuration.ca_bundle_pem,
+      [&](std::string_view event, Json fields) { host.record(event, std::move(fields)); },
+      [&](const std::string& name) { return std::make_shared<HostsProgram>(host, name); },
+      std::make_shared<Tape>(
+          configuration.tape, [&](const Json& message) { host.send(control::kTape, to_text(message)); },
+          [&](const Json& cue) { return Json::parse(host.ask(control::kCue, cue)); })};
   Broker broker(configuration.broker, setup);
   Gateway gateway(configuration.catalogue.value_or(policy::Catalogue()), setup);
   try {

@@ -92,9 +92,7 @@ struct Gateway::Call {
     }
     std::erase_if(own.get_ref<Json::object_t&>(), [](const auto& entry) { return entry.second.is_null(); });
     const Patience patience = patience_for(upstream, started, caller->cancelled());
-    const Json result =
-        upstream.client_for(caller->revision, patience).call(method, std::move(own), caller, patience);
-    return mcp::conform_result(method, result, mcp::kModern);
+    return mcp::conform_result(method, upstream.call(method, own, caller, patience), mcp::kModern);
   }
 
   // A tool's failure is a result, so that the model sees it.
@@ -276,8 +274,7 @@ mcp::Subscription Gateway::subscribe(const std::string& uri, std::string_view re
     if (!catalogue_.files.contains(uri)) {
       Upstream& upstream = find_resource(mcp::kResources, uri);
       audit.details["server"] = upstream.spec.name;
-      const Patience patience = Patience::of(upstream.spec.timeout);
-      subscription = upstream.client_for(revision, patience).subscribe(uri, patience);
+      subscription = upstream.subscribe(uri, revision, Patience::of(upstream.spec.timeout));
     }
   } catch (const Rejection& rejection) {
     audit.failed(rejection.type, rejection.what());

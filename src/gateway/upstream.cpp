@@ -48,6 +48,7 @@ Upstream::Upstream(policy::Catalogue::Server server, const Setup& setup,
       recorder_(setup.recorder),
       pins_(std::move(pins)),
       audience_(audience),
+      tape_(setup.tape, spec.name, client_options(setup, approach_to(spec))),
       client_(wire_to(spec, setup), client_options(setup, approach_to(spec))) {
   if (!spec.remote.url.empty() && spec.protocol.empty())
     handshake_client_ = std::make_unique<mcp::Client>(wire_to(spec, setup),
@@ -66,6 +67,23 @@ mcp::Client& Upstream::client_for(std::string_view revision, const Patience& pat
     refuses_handshake_ = true;
     return client_;
   }
+}
+
+Json Upstream::call(const std::string& method, const Json& params, const std::shared_ptr<mcp::Caller>& caller,
+                    const Patience& patience) {
+  return tape_.exchange(method, params, caller, patience, [&] {
+    return client_for(caller->revision, patience).call(method, params, caller, patience);
+  });
+}
+
+mcp::Subscription Upstream::subscribe(const std::string& uri, std::string_view revision,
+                                      const Patience& patience) {
+  mcp::Subscription subscription;
+  tape_.exchange("resources/subscribe", {{"uri", uri}}, nullptr, patience, [&] {
+    subscription = client_for(revision, patience).subscribe(uri, patience);
+    return Json::object();
+  });
+  return subscription;
 }
 
 Upstream::~Upstream() {
@@ -117,6 +135,7 @@ bool Upstream::exposes(const mcp::List& list, const std::string& name) const {
 }
 
 void Upstream::on_news(const std::string& method, const Json& params) {
+  tape_.news(method, params);
   bool changes_a_list = false;
   for (const mcp::List* list : mcp::kLists) {
     if (method != list->changed || patterns(*list).empty()) continue;
@@ -153,7 +172,8 @@ void Upstream::fetch(const mcp::List& list) {
     changes = cache.changes;
     lock.unlock();
     try {
-      listing = sift(list, client_.list(list, patience));
+      listing = sift(list, tape_.exchange(list.method, Json::object(), nullptr, patience,
+                                          [&] { return client_.list(list, patience); }));
     } catch (const std::exception& error) {
       failure = error.what();
       if (!closing_.stop_requested() && (&list == &mcp::kTools || spec.tools.empty())) warn(failure);
@@ -260,7 +280,7 @@ Upstream::Snapshot Upstream::latest(const mcp::List& list, Milliseconds limit, c
 }
 
 Upstream::Snapshot Upstream::current(const mcp::List& list, const Patience& patience) {
-  client_.connect(patience);
+  if (!tape_.replays()) client_.connect(patience);
   std::unique_lock lock(mutex_);
   const Cache& cache = caches_[&list];
   if (cache.listing && cache.known_changes == cache.changes) return cache.listing;

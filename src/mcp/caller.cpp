@@ -18,6 +18,7 @@ std::optional<size_t> Caller::log_level() const {
 }
 
 void Caller::progress(const Json& params) {
+  witness_("progress", params);
   auto news = conform_notification(kProgress, params);
   const std::scoped_lock lock(mutex_);
   if (!news || !line_.outlet || line_.progress_token.is_null() || news->at("progress") <= progress_) return;
@@ -27,6 +28,7 @@ void Caller::progress(const Json& params) {
 }
 
 void Caller::log(const Json& params) {
+  witness_("log", params);
   auto news = conform_notification(kLogMessage, params);
   const std::scoped_lock lock(mutex_);
   if (news && line_.outlet && line_.log_level && severity_of(news->at("level")) >= line_.log_level)
@@ -34,6 +36,7 @@ void Caller::log(const Json& params) {
 }
 
 Json Caller::ask(const Json& question, const Patience& patience) {
+  witness_("question", question);
   const std::string method = text_member(question, "method");
   const Json& capability = member(capabilities, capability_for(method));
   const auto request = conform_question(question, revision);
@@ -50,7 +53,11 @@ Json Caller::ask(const Json& question, const Patience& patience) {
   changed_.notify_all();
   patience.wait(changed_, lock, [&] { return ended_ || !asked.response.is_null(); });
   const Json response = std::move(questions_.extract(key).mapped().response);
-  if (member(response, "result").is_object()) return response["result"];
+  lock.unlock();
+  if (member(response, "result").is_object()) {
+    witness_("answer", response["result"]);
+    return response["result"];
+  }
   const Json& error = member(response, "error");
   if (member(error, "code").is_number_integer()) throw RpcError(error["code"], text_member(error, "message"));
   throw RpcError(code::kInternalError, fmt::format("The client didn't answer {}", method));

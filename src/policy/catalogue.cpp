@@ -52,6 +52,9 @@ void add_files(Catalogue& catalogue, const fs::path& path, const std::string& ur
   Bytes total = 0;
   for (const auto& [known, file] : catalogue.files) total += file.content.size();
   const auto add = [&](const fs::path& file, const std::string& name, const std::string& file_uri) {
+    if (is_within(real_path(file), state_root()))
+      throw Error("serve", file.string(), "it is in mcpsidecar's own state",
+                  "name a folder that doesn't hold it");
     total += fs::file_size(file);
     if (total > kMaxResourceBytes)
       throw Error("serve", path.string(),

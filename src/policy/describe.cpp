@@ -170,6 +170,19 @@ Json workload_context(const Policy& policy) {
           {"operating_system", "Linux"}};
 }
 
+Json statements_of(const Policy& policy) {
+  Json list = Json::array();
+  if (policy.replays)
+    list.push_back({{"topic", "Replay"},
+                    {"text", "a recording answers for every API and MCP server, and nothing is let out"},
+                    {"line", nullptr},
+                    {"reason", "--replay"}});
+  for (const auto& [topic, text, line, reason] : explain(policy))
+    list.push_back(
+        {{"topic", topic}, {"text", text}, {"line", line == 0 ? Json() : Json(line)}, {"reason", reason}});
+  return list;
+}
+
 FileSet generated_files(const Policy& policy) {
   FileSet files{{"sandbox-spec.json", to_document(policy.spec.document.to_json())},
                 {"resolved-profile.json", to_document(resolved_profile(policy))}};

@@ -60,6 +60,7 @@ constexpr auto kOwnKeys = std::to_array<Key>({
     {"environment_variables", "name", kText, "The variable", true},
     {"environment_variables", "value", kText, "Its value, which is recorded"},
     {"environment_variables", "from_host", kFlag, "Take the host's value"},
+    {"environment_variables", "secret", kFlag, "With false, the host's value is not masked in the record"},
     {"workload", "command", kTexts, "The program and its arguments. No shell reads it"},
     {"workload", "source", kText, "A folder, copied read-only to /sandbox-source/src"},
     {"image", "base", kText, "Any image. Default: Debian 12 with Python"},

@@ -218,6 +218,18 @@ Policy resolve(Spec spec, const Environment& host, const Strings& command) {
   return policy;
 }
 
+Policy for_replay(Policy policy) {
+  policy.replays = true;
+  policy.servers.clear();
+  policy.has_sessions = false;
+  policy.sidecar_relays.clear();
+  policy.confinement.relays.clear();
+  policy.spec.host_services.clear();
+  if (policy.egress) policy.egress.emplace();
+  if (policy.has_sidecar) policy.egress.value().sidecar = {"sidecar"};
+  return policy;
+}
+
 Policy servers_only(Policy policy, bool sidecar) {
   policy.has_workload = false;
   policy.has_sidecar = sidecar;

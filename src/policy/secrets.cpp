@@ -77,6 +77,18 @@ Environment sidecar_secrets(const Policy& policy, const Environment& host) {
   return secrets;
 }
 
+Strings secret_variables(const Policy& policy) {
+  Strings names;
+  for (const auto& [variable, line, reason] : policy.host_variables) {
+    const auto* stated = stated_variable(policy.spec, variable.name);
+    if (stated == nullptr || stated->value.secret)
+      names.push_back(variable.key_source.empty() ? variable.name : variable.key_source);
+  }
+  for (const Policy& server : policy.servers)
+    std::ranges::move(secret_variables(server), std::back_inserter(names));
+  return names;
+}
+
 Environment with_made_up_secrets(const Policy& policy, Environment host) {
   const std::string made_up = "made-up-" + random_hex(8);
   for (const auto& grant : policy.host_variables) host[grant.value.key_source] = made_up;

@@ -101,6 +101,10 @@ void read_variables(const Node& root, Spec& spec) {
     if (variable.value.has_value() == (from_host != nullptr && from_host->boolean())) {
       throw name->error(fmt::format("{} needs exactly one of value and from_host = true", variable.name));
     }
+    if (const Node* secret = entry.find("secret")) {
+      if (variable.value) throw secret->error("a value in the spec is recorded", "use from_host = true");
+      variable.secret = secret->boolean();
+    }
     spec.variables.push_back({std::move(variable), name->line()});
   }
 }

@@ -27,6 +27,29 @@ std::string quoted(const Json& record, const std::string& key) {
 
 bool is_refusal(const std::string& error_type) { return kRefusals.contains(error_type); }
 
+std::string refusal_reason(const std::string& error_type) {
+  return is_refusal(error_type) ? kRefusals.at(error_type) : "";
+}
+
+std::string subject_of(const Json& call) {
+  const std::string type = text_member(call, "type");
+  return type.empty()
+             ? fmt::format("{} {} {}", quoted(call, "api"), quoted(call, "method"), quoted(call, "path"))
+             : fmt::format("{} {}", quoted(call, "type"), quoted(call, type));
+}
+
+std::string CallLog::Totals::text(std::string_view service) const {
+  if (service == "mcp") {
+    const size_t others = calls - tool_calls - resource_reads;
+    return fmt::format("{}, {}{}, {} failed", count_of(tool_calls, "tool call"),
+                       count_of(resource_reads, "resource read"),
+                       others == 0 ? "" : ", " + count_of(others, "other call"), failures);
+  }
+  const std::string spent =
+      fmt::format(", {}{}", count_of(tokens, "token"), some_estimated ? " (some estimated)" : "");
+  return fmt::format("{}{}, {} failed", count_of(calls, "call"), service == "model" ? spent : "", failures);
+}
+
 void CallLog::add(const Json& event) {
   const std::string kind = text_member(event, "event");
   const auto intent = kind == kind_.result ? pending_.find(text_member(event, "call")) : pending_.end();
@@ -35,7 +58,7 @@ void CallLog::add(const Json& event) {
     for (const auto& [key, value] : event.items()) record.emplace(key, value);
     for (const char* key : {"event", "seq", "call"}) record.erase(key);
     count(record);
-    file_.append(record);
+    sink_(record);
   }
   recall(event);
 }
@@ -47,11 +70,15 @@ void CallLog::recall(const Json& event) {
 }
 
 void CallLog::finish_open_calls(Journal& journal) {
+  finish_open_calls([&](std::string_view event, Json fields) { journal.append(event, std::move(fields)); });
+}
+
+void CallLog::finish_open_calls(const std::function<void(std::string_view, Json)>& append) {
   while (!pending_.empty()) {
-    journal.append(kind_.result, {{"call", pending_.begin()->first},
-                                  {"success", false},
-                                  {"error_type", "Unfinished"},
-                                  {"error", "the sidecar stopped before this call ended"}});
+    append(kind_.result, {{"call", pending_.begin()->first},
+                          {"success", false},
+                          {"error_type", "Unfinished"},
+                          {"error", "the sidecar stopped before this call ended"}});
   }
 }
 
@@ -67,11 +94,8 @@ void CallLog::count(const Json& record) {
 
   ++totals_.failures;
   const std::string error_type = text_member(record, "error_type");
-  const std::string what = type.empty() ? fmt::format("{} {} {}", quoted(record, "api"),
-                                                      quoted(record, "method"), quoted(record, "path"))
-                                        : fmt::format("{} {}", quoted(record, "type"), quoted(record, type));
-  if (const auto found = kRefusals.find(error_type); found != kRefusals.end())
-    totals_.refused.add(fmt::format("{} ({})", what, found->second));
+  if (is_refusal(error_type))
+    totals_.refused.add(fmt::format("{} ({})", subject_of(record), refusal_reason(error_type)));
   if (error_type == "BudgetSpent" || error_type == "CallLimit")
     totals_.over_budget.add(quoted(record, "error"));
 }

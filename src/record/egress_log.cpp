@@ -63,7 +63,7 @@ void EgressLog::add(const Json& event) {
   if (text_member(event, "event") != kEgress) return;
   Json record = event;
   record.erase("event");
-  file_.append(record);
+  sink_(record);
 
   const bool allowed = member(event, "allowed") == true;
   if (allowed) ++totals_.allowed;

@@ -10,6 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/base/hash.hpp"
+#include "mcpsidecar/record/chain.hpp"
 
 namespace mcpsidecar::record {
 
@@ -20,7 +22,12 @@ LineFile::LineFile(fs::path path) : path_(std::move(path)) {
 }
 
 size_t LineFile::append(const Json& value) {
-  const std::string line = to_text(value) + "\n";
+  std::string line = to_text(value) + "\n";
+  return append_made([&](Bytes /*end*/) { return std::move(line); });
+}
+
+size_t LineFile::append_made(const std::function<std::string(Bytes)>& make) {
+  std::string line;
   struct stat status{};
   const auto lock = [&] {
     ::flock(fd_.get(), LOCK_EX);
@@ -35,6 +42,7 @@ size_t LineFile::append(const Json& value) {
   const off_t end = status.st_size;
   std::exception_ptr failure;
   try {
+    line = make(static_cast<Bytes>(end));
     write_all(fd_.get(), line, path_.string());
   } catch (const Error&) {
     failure = std::current_exception();
@@ -45,6 +53,10 @@ size_t LineFile::append(const Json& value) {
   return line.size();
 }
 
+std::function<void(const Json&)> appender(const fs::path& path) {
+  return [file = std::make_shared<LineFile>(path)](const Json& value) { file->append(value); };
+}
+
 void read_lines(const fs::path& path, const std::function<void(const Json&)>& visit) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -52,24 +64,67 @@ void read_lines(const fs::path& path, const std::function<void(const Json&)>& vi
   }
 }
 
-Journal::Journal(const fs::path& path, View view, const View& replay) : file_(path), view_(std::move(view)) {
-  // A kill in the middle of a write leaves part of a line, which the next event must not join.
-  if (std::ifstream text(path); text.seekg(-1, std::ios::end) && text.get() != '\n')
-    std::ofstream(path, std::ios::app) << '\n';
-  read_lines(path, [&](const Json& event) {
-    sequence_ = event.value("seq", sequence_);
-    replay(event);
-  });
+void mask_event(Json& fields, const Redactor& redactor) {
+  for (const auto& [name, value] : fields.items()) {
+    if (name != "timestamp_utc" && name != "call" && name != "client" && name != "type")
+      redactor.apply(value);
+  }
+}
+
+Journal::Journal(const fs::path& path, View view, const View& replay, std::optional<SigningKey> key)
+    : file_(path), view_(std::move(view)), key_(std::move(key)) {
+  catch_up(replay);
+}
+
+void Journal::catch_up(const View& replay) {
+  std::ifstream file(file_.path());
+  file.seekg(static_cast<std::streamoff>(end_));
+  std::optional<std::string> last;
+  for (std::string line; std::getline(file, line); last = std::move(line)) {
+    // Another writer may be in the middle of this line, so it is read again next time.
+    torn_ = file.eof();
+    if (!torn_) end_ += line.size() + 1;
+    auto event = parse_json(line, kMaxEventDepth);
+    if (!event || !event->is_object()) continue;
+    if (const Json& number = member(*event, "seq"); number.is_number_unsigned())
+      sequence_ = std::max(sequence_, number.get<std::uint64_t>());
+    for (const char* name : kChainMembers) event->erase(name);
+    replay(*event);
+  }
+  if (last) previous_ = sha256_hex(*last);
+  follows_own_ = false;
 }
 
 void Journal::append(std::string_view event, Json fields) {
   const std::scoped_lock lock(mutex_);
+  for (const char* name : kChainMembers) fields.erase(name);
   fields["event"] = event;
-  fields["seq"] = sequence_ + 1;
   if (!fields.contains("timestamp_utc")) fields["timestamp_utc"] = utc_timestamp();
-  size_ += file_.append(fields);
+  std::string line;
+  Bytes start = 0;
+  const size_t written = file_.append_made([&](Bytes end) {
+    if (end > end_) catch_up([](const Json& /*of_another*/) {});
+    start = end;
+    fields["seq"] = sequence_ + 1;
+    if (key_) fields["prev"] = previous_;
+    if (key_ && !follows_own_) fields["key"] = key_->text();
+    line = key_ ? signed_line(fields, *key_) : to_text(fields);
+    // A kill in the middle of a write leaves part of a line, which this one must not join.
+    return (torn_ ? "\n" : "") + line + "\n";
+  });
+  if (key_) previous_ = sha256_hex(line);
+  end_ = start + written;
+  size_ += written;
+  torn_ = false;
+  follows_own_ = true;
   ++sequence_;
+  for (const char* name : kChainMembers) fields.erase(name);
   view_(fields);
+}
+
+std::uint64_t Journal::records() const {
+  const std::scoped_lock lock(mutex_);
+  return sequence_;
 }
 
 Bytes Journal::size() const {

@@ -1,8 +1,12 @@
 #include "mcpsidecar/record/stored_run.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/base/units.hpp"
+#include "mcpsidecar/record/manifest.hpp"
 #include "mcpsidecar/record/run_record.hpp"
 
 namespace mcpsidecar::record {
@@ -22,32 +26,55 @@ std::string StoredRun::id() const {
   return is_word(id, "") ? std::string(id) : "";
 }
 
+std::string StoredRun::read(const std::string& name, size_t limit, std::uint64_t offset) const {
+  const Fd file = open_beneath(open_file(directory, O_PATH | O_DIRECTORY).get(), name, O_RDONLY | O_NONBLOCK);
+  std::string text;
+  if (!file || ::lseek(file.get(), static_cast<off_t>(offset), SEEK_SET) < 0) return text;
+  for (std::string more; text.size() < limit && !(more = read_some(file.get()).value_or("")).empty();)
+    text += more;
+  return text.substr(0, limit);
+}
+
+Json StoredRun::json(const std::string& name) const {
+  return parse_json(read(name, 64 * kMiB)).value_or(Json());
+}
+
+namespace {
+
+// One that has lost either is still a run, for `verify` to say so.
+bool is_run(const fs::path& directory) {
+  std::error_code none;
+  return fs::exists(directory / kMetadata, none) || fs::exists(directory / kJournal, none);
+}
+
+}  // namespace
+
 std::vector<fs::path> run_directories(const fs::path& base) {
   std::vector<fs::path> found;
   std::error_code none;
   for (const auto& entry : fs::directory_iterator(base / "runs", none)) {
-    if (entry.path().filename().string().starts_with("run-") &&
-        fs::exists(entry.path() / "run-metadata.json", none))
-      found.push_back(entry);
+    if (entry.path().filename().string().starts_with("run-") && is_run(entry)) found.push_back(entry);
   }
   std::ranges::sort(found);
   return found;
 }
 
-fs::path find_run(const fs::path& base, const std::string& name) {
+fs::path find_run(const fs::path& base, const std::string& name, const std::string& with) {
   if (name.empty() || name == "latest") {
     std::vector<fs::path> runs = run_directories(base);
     // A repository could ship a made-up record, dated so that it always comes last.
     const std::string now = run_name(std::chrono::system_clock::now() + std::chrono::seconds(1));
-    std::erase_if(runs, [&](const fs::path& run) { return run.filename().string() > now; });
+    std::erase_if(
+        runs, [&](const fs::path& run) { return run.filename().string() > now || !fs::exists(run / with); });
     if (runs.empty())
-      throw Error("", "", "there is no run in " + (base / "runs").string(),
+      throw Error("", "",
+                  fmt::format("there is no run{} in {}", with.empty() ? "" : " with a " + with,
+                              (base / "runs").string()),
                   "name a run's folder, or its --base-directory");
     return real_path(runs.back());
   }
   for (const fs::path& candidate : {base / "runs" / name, base / "runs" / ("run-" + name), fs::path(name)}) {
-    std::error_code none;
-    if (fs::exists(candidate / "run-metadata.json", none)) return real_path(candidate);
+    if (is_run(candidate)) return real_path(candidate);
   }
   throw Error("", name, "there is no such run",
               "a run is named by its folder, such as run-2026-01-31-09-05-00, or `latest`; paths and "

@@ -41,8 +41,8 @@ Belongings::Belongings(policy::Spec& spec, const Options& options) : shelf(spec.
   Footprint in_home;
   if (spec.workspace) {
     const fs::path base = real_path(options.base_directory);
-    listing.emplace(spec, std::vector{is_within(spec.workspace->path, base) ? base / "runs" : base,
-                                      real_path(state_directory("runs")).parent_path()});
+    listing.emplace(spec,
+                    std::vector{is_within(spec.workspace->path, base) ? base / "runs" : base, state_root()});
     work = listing->footprint;
   }
   if (!options.continued.empty()) {

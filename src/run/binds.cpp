@@ -110,7 +110,7 @@ engine::Binds binds_for(const policy::Spec& spec, const fs::path& base_directory
   for (const policy::Mount& mount : spec.mounts) {
     const Binder binder(spec, mount);
     binder.refuse_host_powers();
-    binder.hide(real_path(state_directory("runs")).parent_path(), binds.hidden);
+    binder.hide(state_directory("keys").parent_path(), binds.hidden);
     binder.hide(is_within(mount.source, base) ? base / "runs" : base, binds.hidden);
     if (fs::exists(usual)) binder.hide(usual, binds.hidden);
     binder.require_access(binds);

@@ -15,7 +15,8 @@ namespace {
 using record::Outcome;
 
 Json first_metadata(const policy::Policy& policy, const Options& options, const engine::Images& images,
-                    const engine::Scope& scope) {
+                    const engine::Scope& scope, const fs::path& directory) {
+  const fs::path spec = policy.spec.folder() / fs::path(policy.spec.file).filename();
   const auto name_if = [&](bool present, const char* role) {
     return present ? Json(scope.name_for(role)) : Json();
   };
@@ -28,7 +29,14 @@ Json first_metadata(const policy::Policy& policy, const Options& options, const 
     servers[name] = {{"container_name", scope.name_for("server-" + name)},
                      {"image_name", image.name},
                      {"image_id", image.id}};
+  Json ids = Json::object();
+  for (const engine::Image* image : {&images.workload, &images.squid, &images.sidecar}) {
+    if (!image->id.empty()) ids[image->name] = image->id;
+  }
+  for (const auto& [name, image] : images.servers) ids[image.name] = image.id;
   return {{"timestamp_utc", utc_timestamp()},
+          {"images", ids},
+          {"replays", options.player ? options.player->describe() : Json()},
           {"sidecar_serves", serves},
           {"mcp_servers", servers},
           {"mcpsidecar_version", version()},
@@ -40,7 +48,9 @@ Json first_metadata(const policy::Policy& policy, const Options& options, const 
           {"network_name", name_if(policy.egress.has_value(), "network")},
           {"gateway_container_name", name_if(policy.egress.has_value(), "gateway")},
           {"mcp_sidecar_container_name", name_if(policy.has_sidecar, "mcp-sidecar")},
-          {"spec_file", (policy.spec.folder() / fs::path(policy.spec.file).filename()).string()},
+          // A project that is copied or moved takes its records along.
+          {"spec_file",
+           (is_within(directory, policy.spec.folder()) ? spec.lexically_relative(directory) : spec).string()},
           {"spec_is_implied", !fs::exists(policy.spec.file)},
           {"added_by_flags", options.spec_flags},
           {"continues", options.continued.empty() ? Json() : Json(options.continued.filename().string())},
@@ -85,13 +95,16 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
   const fs::path directory = record::create_run_directory(options.base_directory);
   Lease lease(run_id, directory);
   engine::Scope scope(run_id);
-  record::RunRecord record(directory, first_metadata(policy, options, ready.images, scope));
+  record::RunRecord record(directory, first_metadata(policy, options, ready.images, scope, directory),
+                           ready.key, ready.redactor);
   try {
     record.journal().append("run_start",
                             {{"run_id", run_id}, {"demo", summary.demo}, {"probes", summary.probes}});
-    write_files(directory, policy::generated_files(policy));
+    for (const auto& [name, content] : policy::generated_files(policy)) record.write_log(name, content);
+    record.write_log("allowed.json", to_document(policy::statements_of(policy)));
     Stage stage(policy, options, ready, scope, record);
     play(stage, summary, job);
+    stage.services.deck().conclude(summary);
   } catch (const Error& error) {
     summary.ending = {Outcome::kSetupFailed, record::kOwnFailure, error.what(), error.hint()};
   }
@@ -100,6 +113,7 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
 
   const bool recorded = attempt([&] {
     apply_fail_on(options.fail_on, record, summary);
+    if (summary.duration) record.update_metadata({{"duration_ms", summary.duration->count()}});
     record.finish(summary.ending);
   });
   // The lease stays if anything else does, so that the next command tries again.

@@ -25,6 +25,10 @@ void Console::close() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
+    for (Output& output : outputs_) {
+      if (!output.held.empty())
+        watch_.store(*output.file, watch_.record().redactor().text(std::exchange(output.held, {})));
+    }
   }
   queued_.notify_all();
   stop_waiting_for_reader();
@@ -56,8 +60,11 @@ sandbox::ExecId Console::exec(const link::ExecRequest& request) {
     if (found == outputs_.end() || bytes.empty())
       throw link::violation("it sent output that no command wrote");
     Output& output = *found;
-    if (output.file != nullptr) watch_.store(*output.file, bytes);
+    const Redactor& redactor = watch_.record().redactor();
+    if (output.file != nullptr && redactor.empty()) watch_.store(*output.file, bytes);
     const std::scoped_lock lock(mutex_);
+    if (output.file != nullptr && !redactor.empty())
+      watch_.store(*output.file, redactor.piece(bytes, output.held));
     output.queue.emplace_back(bytes);
     queued_.notify_all();
   });

@@ -87,7 +87,7 @@ bool Helper::stopped() const {
 
 void Helper::save_logs(Json earlier_commands) const {
   for (const Json& command : container.start_results()) earlier_commands.push_back(command);
-  watch_.record().write(role_ + "-start-results.json", to_document(earlier_commands));
+  watch_.record().write_log(role_ + "-start-results.json", to_document(earlier_commands));
 
   // 0 for one that served until we stopped it.
   int code = stopping_ && ready() ? 0 : record::kOwnFailure;
@@ -95,9 +95,9 @@ void Helper::save_logs(Json earlier_commands) const {
       exit && exit->detail.empty()) {
     code = exit->kind == Kind::kExited ? exit->number : 128 + exit->number;
   }
-  watch_.record().write(role_ + "-logs.json", to_document({{"returncode", code},
-                                                           {"stdout", captured(Channel::kStdout)},
-                                                           {"stderr", captured(Channel::kStderr)}}));
+  watch_.record().write_log(role_ + "-logs.json", to_document({{"returncode", code},
+                                                               {"stdout", captured(Channel::kStdout)},
+                                                               {"stderr", captured(Channel::kStderr)}}));
 }
 
 }  // namespace mcpsidecar::run

@@ -5,6 +5,7 @@
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/record/key.hpp"
 #include "mcpsidecar/record/run_record.hpp"
 
 namespace mcpsidecar::run {
@@ -21,6 +22,11 @@ Lease::Lease(const std::string& run_id, const fs::path& run_directory)
 
 void Lease::release() { fs::remove(path_); }
 
+bool is_alive(const std::string& run_id) {
+  const Fd lease(::open((state_root() / "runs" / run_id).c_str(), O_RDONLY | O_CLOEXEC));
+  return lease && ::flock(lease.get(), LOCK_SH | LOCK_NB) != 0;
+}
+
 Swept sweep_dead_runs() {
   Swept swept;
   for (const auto& entry : fs::directory_iterator(state_directory("runs"))) {
@@ -31,7 +37,7 @@ Swept sweep_dead_runs() {
     const auto directory = try_read_file(entry.path());
     if (!directory) continue;
     try {
-      if (!directory->empty() && record::RunRecord::recover(*directory)) {
+      if (!directory->empty() && record::RunRecord::recover(*directory, record::own_key())) {
         ++swept.records;
         log::status("finished the record of a run that was killed: {}", *directory);
       }

@@ -2,11 +2,29 @@
 
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
+#include "mcpsidecar/record/key.hpp"
 
 namespace mcpsidecar::run {
 
+namespace {
+
+Redactor redactor_for(const policy::Policy& policy, const Options& options, const Environment& host,
+                      const Environment& of_sidecar) {
+  Strings values;
+  for (const auto& [name, value] : of_sidecar) values.push_back(value);
+  for (const std::string& name : policy::secret_variables(policy)) {
+    if (host.contains(name)) values.emplace_back(trim(host.at(name)));
+  }
+  if (options.proxy) values.push_back(percent_decoded(split_once(options.proxy->url.user_info, ':').second));
+  return Redactor(values);
+}
+
+}  // namespace
+
 Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host) {
-  Preparation ready{.secrets = policy::sidecar_secrets(policy, host)};
+  const Environment secrets = policy::sidecar_secrets(policy, host);
+  Preparation ready{
+      .key = record::own_key(), .redactor = redactor_for(policy, options, host, secrets), .secrets = secrets};
   if (policy.has_workload) ready.workload = provide(policy, options, host);
   for (const policy::Policy& server : policy.servers)
     ready.servers[server.spec.name] = provide(server, options, host);

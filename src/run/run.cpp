@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "mcpsidecar/base/hash.hpp"
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/demo/certificate.hpp"
 #include "mcpsidecar/demo/stand_ins.hpp"
@@ -141,8 +142,11 @@ int perform(const policy::Policy& policy, const Options& options, const Belongin
                 "add `command = [...]` under [workload], or give one after `--`; the bundled agent needs "
                 "the capabilities mcp_client and openai_agents, and no source");
   }
-  const Environment host =
-      options.demo ? policy::with_made_up_secrets(policy, host_environment()) : host_environment();
+  Environment host = host_environment();
+  if (options.demo || policy.replays) host = policy::with_made_up_secrets(policy, std::move(host));
+  // Whatever its value, it is masked before a request is compared.
+  for (const std::string& name : policy.replays ? policy::secret_variables(policy) : Strings())
+    host.emplace(name, "made-up-" + random_hex(8));
   return conduct(policy, options, prepare(policy, options, host), {.demo = options.demo},
                  [&](Stage& stage, Summary& summary) { run_workload(stage, summary, belongings); });
 }

@@ -27,13 +27,14 @@ Services::Services(const Site& site, const policy::Policy& policy, const Prepara
       policy_(policy),
       ready_(ready),
       subnet_range_(options.subnet_range),
-      proxy_(options.proxy) {
+      proxy_(options.proxy),
+      deck_(site.watch, options) {
   if (policy.egress) squid_ = &add("gateway", "Squid", site.images.squid, policy::squid_confinement(proxy_));
   if (policy.has_sidecar) {
     policy::Confinement confinement = policy::builtin_server_confinement();
     confinement.relays = policy.sidecar_relays;
     sidecar_.emplace(add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, confinement), site.watch,
-                     programs_);
+                     programs_, deck_);
   }
   for (const policy::Policy& server : policy.servers)
     programs_[server.spec.name] = servers_[server.spec.name] =
@@ -146,15 +147,19 @@ void Services::start_squid() {
   link::ExecRequest request = container.request(policy::squid_command(), {});
   request.ready_port = layout::kProxyPort;
 
-  squid_->launch(request, Channel::kStdout, [&watch = site_.watch, clients](std::string_view line) {
-    if (auto fields = record::parse_squid_line(line, clients)) {
-      if (member(*fields, "allowed") == false)
-        watch.say_once(text_member(*fields, "host"), report::explain_refusal(*fields));
-      watch.journal(record::kEgress, std::move(*fields));
-    } else {
-      watch.journal("egress_unparsed", {{"line", line.substr(0, 4096)}});
-    }
-  });
+  squid_->launch(request, Channel::kStdout,
+                 [&watch = site_.watch, clients, replays = policy_.replays](std::string_view line) {
+                   if (auto fields = record::parse_squid_line(line, clients)) {
+                     const std::string host = text_member(*fields, "host");
+                     if (member(*fields, "allowed") == false)
+                       watch.say_once(host, replays ? fmt::format("refused {}: a replay has no egress",
+                                                                  text_prefix(host, 253))
+                                                    : report::explain_refusal(*fields));
+                     watch.journal(record::kEgress, std::move(*fields));
+                   } else {
+                     watch.journal("egress_unparsed", {{"line", line.substr(0, 4096)}});
+                   }
+                 });
 }
 
 bool Services::ready() const { return std::ranges::all_of(helpers_, &Helper::ready); }
@@ -221,8 +226,8 @@ void Services::end() {
   const record::RunRecord& record = site_.watch.record();
   record.write("mcp-sidecar-metadata.json", to_document({{"container_name", sidecar.container.spec.name},
                                                          {"image_name", site_.images.sidecar.name}}));
-  record.write("mcp-sidecar-stdout.txt", sidecar.captured(Channel::kStdout));
-  record.write("mcp-sidecar-stderr.txt", sidecar.captured(Channel::kStderr));
+  record.write_log("mcp-sidecar-stdout.txt", sidecar.captured(Channel::kStdout));
+  record.write_log("mcp-sidecar-stderr.txt", sidecar.captured(Channel::kStderr));
 }
 
 }  // namespace mcpsidecar::run

@@ -28,8 +28,9 @@ void Sidecar::start(const std::string& proxy) {
 
 void Sidecar::configure(const policy::Policy& policy, const Environment& secrets,
                         const std::string& ca_bundle_pem) const {
-  send(control::kConfigure,
-       gateway::Configuration{policy.catalogue, policy.broker, secrets, ca_bundle_pem}.encode());
+  send(
+      control::kConfigure,
+      gateway::Configuration{policy.catalogue, policy.broker, secrets, ca_bundle_pem, deck_.mode()}.encode());
 }
 
 void Sidecar::send(std::string_view word, std::string_view rest) const {
@@ -50,6 +51,10 @@ mcp::Program& Sidecar::server_named(std::string_view name) const {
 void Sidecar::on_line(std::string_view line) {
   const auto [word, rest] = split_once(line, ' ');
   if (word == control::kEvent) return on_event(rest);
+  if (word == control::kTape) return deck_.take(parse_json(rest, record::kMaxEventDepth).value_or(Json()));
+  if (word == control::kCue)
+    return send(control::kAnswer,
+                to_text(deck_.answer(parse_json(rest, record::kMaxEventDepth).value_or(Json()))));
   if (word == control::kLine)
     return server_named(split_once(rest, ' ').first).write(split_once(rest, ' ').second);
   if (word == control::kRefused) {
@@ -79,7 +84,7 @@ void Sidecar::on_event(std::string_view text) {
     throw link::violation("the sidecar sent an event that is not its own");
   fields.erase("timestamp_utc");
   gateway::tell_user(event, fields);
-  send(control::kStored, watch_.journal(event, std::move(fields)) ? "yes" : "no");
+  send(control::kAnswer, watch_.journal(event, std::move(fields)) ? "yes" : "no");
 }
 
 }  // namespace mcpsidecar::run

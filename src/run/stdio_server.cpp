@@ -141,8 +141,8 @@ void StdioServer::end() {
   site_.watch.guard([this] {
     site_.watch.record().write(fmt::format("server-{}-start-results.json", name_),
                                to_document(container_->start_results()));
-    site_.watch.record().write(fmt::format("server-{}-stderr.txt", name_),
-                               errors_ + redactor_.text(held_errors_));
+    site_.watch.record().write_log(fmt::format("server-{}-stderr.txt", name_),
+                                   errors_ + redactor_.text(held_errors_));
   });
   container_.reset();
 }

@@ -28,19 +28,6 @@ std::string headline(const Summary& summary) {
   return fmt::format("{}{}: {}", name, after, ending.detail);
 }
 
-std::string traffic(const std::string& service, const record::CallLog::Totals& totals) {
-  if (service == "mcp") {
-    const size_t others = totals.calls - totals.tool_calls - totals.resource_reads;
-    return fmt::format("{}, {}{}, {} failed", count_of(totals.tool_calls, "tool call"),
-                       count_of(totals.resource_reads, "resource read"),
-                       others == 0 ? "" : ", " + count_of(others, "other call"), totals.failures);
-  }
-  const std::string tokens = fmt::format(", {}{}", count_of(totals.tokens, "token"),
-                                         totals.some_estimated ? " (some estimated)" : "");
-  return fmt::format("{}{}, {} failed", count_of(totals.calls, "call"), service == "model" ? tokens : "",
-                     totals.failures);
-}
-
 std::string checked(const link::CheckReport& report) {
   std::vector<std::string_view> missing;
   for (const link::LayerCheck& check : report.checks) {
@@ -69,7 +56,7 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   Strings refused;
   Strings spent;
   for (const auto& [service, log] : record.calls()) {
-    if (summary.duration) row(service == "mcp" ? "MCP:" : service + ":", traffic(service, log.totals()));
+    if (summary.duration) row(service == "mcp" ? "MCP:" : service + ":", log.totals().text(service));
     std::ranges::move(log.totals().refused.lines(log.file_name()), std::back_inserter(refused));
     std::ranges::move(log.totals().over_budget.lines(log.file_name()), std::back_inserter(spent));
   }
@@ -84,6 +71,7 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   list("lock drift:", record.drift().lines("events.jsonl"));
   if (const auto& egress = record.egress())
     list("unreachable:", egress->totals().failed.lines("egress.jsonl"));
+  if (!summary.tape.first.empty()) row(summary.tape.first, summary.tape.second);
   if (summary.output_files > 0) row("output:", count_of(summary.output_files, "file"));
   const auto not_kept = [&](const std::vector<link::OutputReport::Skipped>& skipped, size_t count,
                             const char* file) {
@@ -99,7 +87,7 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
     row("next:", "`mcpsidecar runs diff` shows them, and `mcpsidecar runs apply` brings them back");
   if (!summary.kept_container.empty()) row("container:", summary.kept_container);
   row("record:", near_path(record.directory()).string());
-  log::status("{}", fmt::join(lines, "\n"));
+  log::status("{}", record.redactor().text(fmt::format("{}", fmt::join(lines, "\n"))));
 }
 
 }  // namespace mcpsidecar::run

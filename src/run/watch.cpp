@@ -43,7 +43,8 @@ void Watch::say_once(const std::string& subject, const std::string& message) {
   if (said_.size() > kMost || !said_.insert(subject).second) return;
   const bool too_many = said_.size() > kMost;
   lock.unlock();
-  log::status("{}", too_many ? "more is being refused; the record has it all" : message);
+  log::status("{}",
+              too_many ? "more is being refused; the record has it all" : record_.redactor().text(message));
 }
 
 bool Watch::guard(const std::function<void()>& write) {
@@ -76,6 +77,7 @@ bool Watch::journal(std::string_view event, Json fields) {
   // Past the limit, an event of something that has already happened is still stored. Only new calls are
   // refused.
   if (!within_limit() && std::ranges::count(record::kIntents, event) != 0) return false;
+  record::mask_event(fields, record_.redactor());
   return guard([&] { record_.journal().append(event, std::move(fields)); });
 }
 

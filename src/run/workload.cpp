@@ -20,6 +20,8 @@ Workload::Workload(const Site& site, const policy::Policy& policy)
       policy_(policy),
       output_(site.watch.record().directory() / "output", policy.confinement.limits.output,
               policy.confinement.folder(layout::kOutput).inodes()) {
+  // Agents put it in their prompts, which a replay compares.
+  container.spec.hostname = "sandbox";
   for (const policy::HostService& service : policy.spec.host_services) {
     if (!service.name.empty()) container.spec.hosts[service.name] = "127.0.0.1";
   }

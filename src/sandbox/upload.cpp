@@ -40,11 +40,15 @@ SourceTree::SourceTree(fs::path root, const fs::path& excluded, const policy::Fo
   constexpr Bytes kPage = 4 * kKiB;
   constexpr size_t kOwnInodes = 2;
   Bytes total = 0;
+  const fs::path state = state_root();
+  if (is_within(root_, state))
+    throw Error("copy the source", root_.string(), "it is in mcpsidecar's own state");
   try {
     for (auto entry = fs::recursive_directory_iterator(root_); entry != fs::recursive_directory_iterator();
          ++entry) {
       const fs::path name = entry->path().filename();
-      if (entry->path() == excluded || name == ".git" || name == ".docker_sandbox" || name == "__pycache__") {
+      if (entry->path() == excluded || entry->path() == state || name == ".git" ||
+          name == ".docker_sandbox" || name == "__pycache__") {
         entry.disable_recursion_pending();
         continue;
       }

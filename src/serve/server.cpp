@@ -12,10 +12,14 @@
 #include "mcpsidecar/base/hash.hpp"
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/redactor.hpp"
 #include "mcpsidecar/base/request_error.hpp"
+#include "mcpsidecar/base/self.hpp"
 #include "mcpsidecar/engine/docker.hpp"
 #include "mcpsidecar/mcp/transports.hpp"
 #include "mcpsidecar/record/journal.hpp"
+#include "mcpsidecar/record/key.hpp"
+#include "mcpsidecar/record/run_record.hpp"
 #include "mcpsidecar/serve/documents.hpp"
 #include "mcpsidecar/serve/metrics.hpp"
 #include "mcpsidecar/serve/requests.hpp"
@@ -31,8 +35,15 @@ using namespace std::chrono_literals;
 struct Core {
   Core(const Config& config, session::Host host)
       : journal(
-            audit_path(config, host), [](const Json& /*event*/) {}, [](const Json& /*event*/) {}),
-        manager(config.sessions, audited(std::move(host))) {}
+            audit_path(config, host), [](const Json& /*event*/) {}, [](const Json& /*event*/) {},
+            record::own_key()),
+        manager(config.sessions, audited(config, std::move(host))) {}
+
+  // Ends the sessions, and then the log.
+  void close() {
+    manager.close();
+    journal.append("server_stop", Json::object());
+  }
 
   static fs::path audit_path(const Config& config, const session::Host& host) {
     fs::path path = config.audit_log;
@@ -44,9 +55,14 @@ struct Core {
     return path;
   }
 
-  session::Host audited(session::Host host) {
-    host.record = [this](std::string_view event, Json fields) {
+  session::Host audited(const Config& config, session::Host host) {
+    journal.append("server_start",
+                   {{"format_version", record::kFormatVersion}, {"mcpsidecar_version", version()}});
+    Strings tokens;
+    for (const Token& token : config.tokens) tokens.push_back(token.secret);
+    host.record = [this, redactor = Redactor(tokens)](std::string_view event, Json fields) {
       metrics.see(event, fields);
+      record::mask_event(fields, redactor);
       journal.append(event, std::move(fields));
     };
     return host;
@@ -210,7 +226,7 @@ void serve_http(const Config& config, session::Host host) {
   await_signal();
   front.draining = true;
   drain(config, [&] { return front.open_requests == 0 && core.manager.busy() == 0; });
-  core.manager.close();
+  core.close();
 }
 
 void serve_stdio(const Config& config, session::Host host) {
@@ -238,7 +254,7 @@ void serve_stdio(const Config& config, session::Host host) {
   await_signal(shared->input_ended.fd());
   shared->tools.refuse_new_calls();
   drain(config, [&] { return shared->tools.open_calls() == 0; });
-  shared->core.manager.close();
+  shared->core.close();
 }
 
 }  // namespace mcpsidecar::serve

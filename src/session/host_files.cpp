@@ -48,6 +48,8 @@ HostFiles::Place HostFiles::locate(const std::string& path) const {
         (found == nullptr || root.name > found->name))
       found = &root;
   }
+  if (found != nullptr && is_within(found->real / whole.lexically_relative(found->name), state_root()))
+    throw RequestError(403, "outside_roots", to_text(whole.string()) + " is in mcpsidecar's own state");
   if (found != nullptr)
     return {open_file(found->real, O_PATH | O_DIRECTORY),
             clean_path(whole.lexically_relative(found->name).string()), whole};
@@ -83,6 +85,9 @@ std::string HostFiles::copy_folder_in(Session& session, const std::string& sourc
                                       std::string destination) const {
   const Place place = locate(source);
   const Fd folder = open_plainly(place.root.get(), place.relative, O_RDONLY | O_DIRECTORY);
+  if (is_within(state_root(), real_path(place.whole)))
+    throw RequestError(403, "outside_roots",
+                       to_text(place.whole.string()) + " holds mcpsidecar's own state; copy a folder in it");
   if (destination.empty()) destination = place.whole.filename();
   return session.upload(
       link::files::kPutTar, destination, session.terms.limits.disk,

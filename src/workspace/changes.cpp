@@ -16,7 +16,6 @@ using Kind = TarEntry::Kind;
 
 constexpr int kFormatVersion = 1;
 constexpr const char* kIndex = "changes.json";
-constexpr const char* kApplied = "applied.txt";
 constexpr std::array<std::string_view, 3> kKinds{"file", "folder", "link"};
 
 // A name is any bytes, and JSON holds only Unicode.
@@ -173,8 +172,11 @@ bool Changes::is_closed(std::string_view path) const {
                              [&](const std::string& other) { return is_under(folded, lower(other)); });
 }
 
+// Beside the run directory, which is signed and never changes.
+fs::path Changes::applied_file() const { return folder.parent_path().string() + ".applied"; }
+
 std::set<std::string> Changes::applied() const {
-  const std::string text = try_read_file(folder / kApplied).value_or("");
+  const std::string text = try_read_file(applied_file()).value_or("");
   std::set<std::string> paths;
   for (const std::string_view line : split(text, '\n')) paths.insert(percent_decoded(line));
   return paths;
@@ -183,7 +185,8 @@ std::set<std::string> Changes::applied() const {
 void Changes::note_applied(const Strings& paths) const {
   std::string text;
   for (const std::string& path : paths) text += written(path) + "\n";
-  write_all(open_file(folder / kApplied, O_WRONLY | O_CREAT | O_APPEND).get(), text, kApplied);
+  write_all(open_file(applied_file(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600).get(), text,
+            applied_file().string());
 }
 
 bool host_has(int root, const std::string& path, const std::optional<Stored>& version,

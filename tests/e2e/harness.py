@@ -10,6 +10,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = Path(__file__).parent / "fixtures"
+# As format 1 was first written. It is never made again: each later format gets a sample of its own.
+(SAMPLE,) = (ROOT / "tests/samples/format-1").glob("run-*")
+SAMPLE_KEY = SAMPLE.parent / "key.pem"
 BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", ROOT / "build/mcpsidecar"))
 # By the version of the MCP SDK that each has.
 PYTHON = {"1.x": ROOT / "build/venv-mcp1/bin/python", "2.x": ROOT / "build/venv-dev/bin/python"}

@@ -35,8 +35,8 @@ class Server:
     said_at_start: str = ""
 
     @classmethod
-    def start(cls, project, *flags, **settings):
-        audit_log = project.path / f"audit-{len(project.started)}.jsonl"
+    def start(cls, project, *flags, audit_log=None, **settings):
+        audit_log = audit_log or project.path / f"audit-{len(project.started)}.jsonl"
         environment = {"MCP_AUTH_TOKEN": TOKEN, "POOL_SIZE": "0"} | settings
         process = project.start("serve", "--port", 0, "--audit-log", audit_log, *flags, env=environment)
         lines = ""

@@ -48,16 +48,17 @@ TEST(SquidLog, BecomesARecord) {
 
 TEST(RunRecord, RecoveryRebuildsTheViewsFromAJournalWithATornLastLine) {
   const TemporaryDirectory base;
+  const SigningKey key = SigningKey::generate();
   const fs::path directory = create_run_directory(base.path());
   {
-    RunRecord record(directory, {{"mcp_sidecar_container_name", "x"}});
+    RunRecord record(directory, {{"mcp_sidecar_container_name", "x"}}, key);
     record.journal().append(kMcpCall.intent, {{"call", "1"}, {"type", "tool"}, {"tool", "done"}});
     record.journal().append(kMcpCall.intent, {{"call", "2"}, {"type", "tool"}, {"tool", "open"}});
     record.journal().append(kMcpCall.result, {{"call", "1"}, {"success", true}});
   }
   std::ofstream(directory / "events.jsonl", std::ios::app) << R"({"event":"mcp_res)";
-  EXPECT_TRUE(RunRecord::recover(directory));
-  EXPECT_FALSE(RunRecord::recover(directory));
+  EXPECT_TRUE(RunRecord::recover(directory, key));
+  EXPECT_FALSE(RunRecord::recover(directory, key));
 
   Strings calls;
   read_lines(directory / "mcp-sidecar-tool-calls.jsonl", [&](const Json& call) {

@@ -40,7 +40,10 @@ bool is_within(const fs::path& inner, const fs::path& outer);
 // Relative to the working directory, if it is under that.
 fs::path near_path(const fs::path& path);
 
-// $XDG_STATE_HOME/mcpsidecar/NAME, created for the caller alone.
+// $XDG_STATE_HOME/mcpsidecar, as a real path. It holds the signing key, so nothing of it may reach a sandbox.
+// Empty if there is no such variable, and no HOME.
+fs::path state_root();
+// A folder in that, created for the caller alone.
 fs::path state_directory(std::string_view name);
 
 class TemporaryDirectory {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/base/text.hpp"
 
@@ -14,6 +16,7 @@ class Redactor {
 
   explicit Redactor(const Strings& secrets = {});
 
+  [[nodiscard]] bool empty() const { return secrets_.empty(); }
   [[nodiscard]] std::string text(std::string_view given) const;
   void apply(Json& value) const;
 
@@ -27,6 +30,8 @@ class Redactor {
 
   // Longest first, and without backslashes.
   Strings secrets_;
+  // The bytes with which a spelling of one may start.
+  std::array<bool, 256> starts_{};
 };
 
 }  // namespace mcpsidecar

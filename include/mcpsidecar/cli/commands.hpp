@@ -60,6 +60,9 @@ struct RunArguments {
   std::string spec;
   Strings command;
   Strings fail_on;
+  bool record = false;
+  std::string replay;
+  Strings replay_ignore;
   bool keep_container = false;
   bool demo = false;
   bool test_sandbox = false;
@@ -74,11 +77,23 @@ struct RunsArguments {
   Strings paths;
   std::string into;
   std::string branch;
+  std::string key;
+  std::string output;
+  std::string older_than;
+  std::optional<std::uint32_t> keep;
+  bool dry_run = false;
+  bool markdown = false;
   bool allow_flagged = false;
   bool stat = false;
   bool json = false;
   bool write = false;
 };
+int runs_list(const RunsArguments& arguments, const HostArguments& host);
+int runs_show(const RunsArguments& arguments, const HostArguments& host);
+int runs_report(const RunsArguments& arguments, const HostArguments& host);
+int runs_verify(const RunsArguments& arguments, const HostArguments& host);
+int runs_key();
+int runs_prune(const RunsArguments& arguments, const HostArguments& host);
 int runs_diff(const RunsArguments& arguments, const HostArguments& host);
 int runs_apply(const RunsArguments& arguments, const HostArguments& host);
 int runs_suggest(const RunsArguments& arguments, const HostArguments& host);
@@ -135,6 +150,10 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host);
 
 // The host's certificates, with those of --ca-bundle or else SSL_CERT_FILE.
 std::string trusted_certificates(const std::string& flag);
+
+// `words` follow the program's name. The second prints what the last of them could become.
+int execute(Strings words);
+int complete(const Strings& words);
 
 // Threads may outlive it, so the process must then end without running destructors.
 int main(int argc, char** argv);

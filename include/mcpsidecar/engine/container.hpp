@@ -23,6 +23,8 @@ struct Binds {
 // A sandbox's container. Every one is hardened alike, and differs only in these.
 struct ContainerSpec {
   std::string name;
+  // Empty for Docker's, which is new each time.
+  std::string hostname;
   Image image;
   std::string binary_volume;
   policy::Confinement confinement;

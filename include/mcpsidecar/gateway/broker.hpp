@@ -34,6 +34,7 @@ class Broker {
   Environment secrets_;
   Redactor redactor_;
   Recorder recorder_;
+  std::shared_ptr<Tape> tape_;
   std::list<Endpoint> endpoints_;
 };
 

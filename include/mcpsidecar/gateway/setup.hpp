@@ -7,6 +7,7 @@
 #include "mcpsidecar/base/http.hpp"
 #include "mcpsidecar/base/redactor.hpp"
 #include "mcpsidecar/gateway/audit.hpp"
+#include "mcpsidecar/gateway/tape.hpp"
 #include "mcpsidecar/mcp/wire.hpp"
 #include "mcpsidecar/policy/remote.hpp"
 
@@ -19,6 +20,7 @@ struct Setup {
   Recorder recorder;
   // A stdio server, by name.
   std::function<std::shared_ptr<mcp::Program>(const std::string&)> program;
+  std::shared_ptr<Tape> tape = std::make_shared<Tape>();
 
   // Upstreams are reached through the proxy that the environment names.
   [[nodiscard]] http::ClientOptions client_options(const policy::Remote& remote) const {

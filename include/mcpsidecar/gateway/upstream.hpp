@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 
+#include "mcpsidecar/gateway/server_tape.hpp"
 #include "mcpsidecar/gateway/setup.hpp"
 #include "mcpsidecar/mcp/client.hpp"
 #include "mcpsidecar/policy/catalogue.hpp"
@@ -48,9 +49,10 @@ class Upstream {
   void report_start();
 
   void warn(const std::string& text);
-  // A server that speaks both eras may do some things only in one, such as send a request. So over HTTP, a
-  // caller is served in its own.
-  mcp::Client& client_for(std::string_view revision, const Patience& patience);
+  // As those of mcp::Client.
+  Json call(const std::string& method, const Json& params, const std::shared_ptr<mcp::Caller>& caller,
+            const Patience& patience);
+  mcp::Subscription subscribe(const std::string& uri, std::string_view revision, const Patience& patience);
 
  private:
   struct Cache {
@@ -64,6 +66,9 @@ class Upstream {
     std::string failure;
   };
 
+  // A server that speaks both eras may do some things only in one, such as send a request. So over HTTP, a
+  // caller is served in its own.
+  mcp::Client& client_for(std::string_view revision, const Patience& patience);
   mcp::Client::Options client_options(const Setup& setup, mcp::Approach approach);
   void on_news(const std::string& method, const Json& params);
   void fetch(const mcp::List& list);
@@ -83,6 +88,7 @@ class Upstream {
   std::map<std::string, std::string> noted_;
   std::optional<Error> misfit_;
 
+  ServerTape tape_;
   Tasks fetches_{mcp::kLists.size()};
   mcp::Client client_;
   std::unique_ptr<mcp::Client> handshake_client_;

@@ -49,6 +49,10 @@ class Caller {
   // Puts a request for input to the client, and returns its result. Throws RpcError if it gives none.
   Json ask(const Json& question, const Patience& patience);
 
+  // It is shown each "progress", "log", "question" and "answer". Set it before the call is made.
+  using Witness = std::function<void(const char* what, const Json& message)>;
+  void set_witness(Witness witness) { witness_ = std::move(witness); }
+
   // The server's side.
   void attach(Line line);
   void cancel() { cancelled_.request_stop(); }
@@ -66,6 +70,7 @@ class Caller {
     Json response;
   };
 
+  Witness witness_ = [](const char* /*what*/, const Json& /*message*/) {};
   std::stop_source cancelled_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;

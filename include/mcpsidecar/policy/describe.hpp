@@ -19,6 +19,8 @@ struct Statement {
 };
 
 std::vector<Statement> explain(const Policy& policy);
+// The same, as `check --json` and allowed.json have it.
+Json statements_of(const Policy& policy);
 // Its parts for the sidecar.
 std::vector<Statement> explain_mcp(const Policy& policy);
 std::vector<Statement> explain_broker(const Policy& policy);

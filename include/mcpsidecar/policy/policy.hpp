@@ -49,6 +49,7 @@ struct Policy {
   // Which containers there are, beside Squid's and the servers'.
   bool has_workload = true;
   bool has_sidecar = false;
+  bool replays = false;
 
   // Whether its home outlasts it, for --continue.
   [[nodiscard]] bool keeps_home() const {
@@ -63,5 +64,8 @@ Policy resolve(Spec spec, const Environment& host, const Strings& command = {});
 // For commands that need the MCP servers, and no workload or broker. Without `sidecar`, the gateway runs on
 // the host.
 Policy servers_only(Policy policy, bool sidecar);
+
+// For a run that a recording answers: no server is started, and neither Squid nor a relay lets anything out.
+Policy for_replay(Policy policy);
 
 }  // namespace mcpsidecar::policy

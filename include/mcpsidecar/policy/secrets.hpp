@@ -20,6 +20,9 @@ Environment sandbox_environment(const Policy& policy, const Environment& host);
 // The values that the sidecar adds to requests, by the name of their variable.
 Environment sidecar_secrets(const Policy& policy, const Environment& host);
 
+// The names of the host's secrets that a sandbox of the policy is given.
+Strings secret_variables(const Policy& policy);
+
 // `host`, with a made-up value for each key and header that the policy would send anywhere. For runs against
 // stand-ins.
 Environment with_made_up_secrets(const Policy& policy, Environment host);

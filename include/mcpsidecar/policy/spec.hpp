@@ -34,6 +34,8 @@ struct SpecVariable {
   std::string name;
   // nullopt takes the host's value.
   std::optional<std::string> value;
+  // Whether the host's value is masked in the record.
+  bool secret = true;
 };
 
 struct ImageSpec {

@@ -26,13 +26,13 @@ class EgressLog {
     Tally failed;
   };
 
-  explicit EgressLog(const fs::path& path) : file_(path) {}
+  explicit EgressLog(Journal::View sink) : sink_(std::move(sink)) {}
   void add(const Json& event);
 
   [[nodiscard]] const Totals& totals() const { return totals_; }
 
  private:
-  LineFile file_;
+  Journal::View sink_;
   Totals totals_;
 };
 

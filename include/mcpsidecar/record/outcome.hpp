@@ -16,6 +16,7 @@ enum class Outcome : std::uint8_t {
   kInterrupted,
   kSandboxLost,
   kSetupFailed,
+  kReplayDiffered,
 };
 
 std::string_view name_of(Outcome outcome);

@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/base/redactor.hpp"
+#include "mcpsidecar/base/signature.hpp"
 #include "mcpsidecar/record/call_log.hpp"
 #include "mcpsidecar/record/egress_log.hpp"
 #include "mcpsidecar/record/journal.hpp"
@@ -24,14 +26,21 @@ fs::path create_run_directory(const fs::path& base);
 class RunRecord {
  public:
   // `metadata` starts run-metadata.json. Its container names and `sidecar_serves` say which logs the run has.
-  RunRecord(fs::path directory, Json metadata);
+  RunRecord(fs::path directory, Json metadata, SigningKey key, Redactor redactor = Redactor());
 
   [[nodiscard]] const fs::path& directory() const { return directory_; }
   Journal& journal() { return *journal_; }
 
+  // For the secrets that the run has.
+  [[nodiscard]] const Redactor& redactor() const { return redactor_; }
+
+  // As it is. This is for a file that something reads back.
   void write(const std::string& name, std::string_view content) const;
+  // With secrets masked.
+  void write_log(const std::string& name, std::string_view content) const;
   void update_metadata(const Json& fields);
-  // Completes the logs and the metadata, and copies answer.txt up. No event may come after.
+  // Completes the logs and the metadata, copies answer.txt up, and signs it all. Nothing may be written
+  // after.
   void finish(const Ending& ending);
 
   // By what the sidecar serves: "mcp", "model" or "credentials".
@@ -39,18 +48,27 @@ class RunRecord {
   // The tools that differ from the lock file.
   [[nodiscard]] const Tally& drift() const { return drift_; }
   [[nodiscard]] const std::optional<EgressLog>& egress() const { return egress_; }
+  // What the workload reached past the sidecar.
+  [[nodiscard]] const Tally& direct() const { return direct_; }
 
   // Finishes the record of a run whose host process was killed, rebuilding the logs from the journal.
   // Returns false if it was finished already, or is gone.
-  static bool recover(const fs::path& directory);
+  static bool recover(const fs::path& directory, const SigningKey& key);
 
  private:
   void show(const Json& event);
+  // Appends `run_end`, unless the journal has it, and writes the manifest.
+  void seal();
 
   fs::path directory_;
   Json metadata_;
   std::map<std::string, CallLog> calls_;
+  SigningKey key_;
+  Redactor redactor_;
+  bool recovered_ = false;
+  bool ended_ = false;
   Tally drift_;
+  Tally direct_;
   std::optional<EgressLog> egress_;
   std::unique_ptr<Journal> journal_;
 };

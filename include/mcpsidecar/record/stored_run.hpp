@@ -15,6 +15,12 @@ struct StoredRun {
   // In the names of its containers.
   [[nodiscard]] std::string id() const;
 
+  // At most `limit` bytes of one of its files, from `offset`. It follows no link, since the record may be a
+  // stranger's. Empty if there is no such file.
+  [[nodiscard]] std::string read(const std::string& name, size_t limit, std::uint64_t offset = 0) const;
+  // Null if the file is missing or damaged.
+  [[nodiscard]] Json json(const std::string& name) const;
+
   fs::path directory;
   Json metadata;
 };
@@ -22,7 +28,8 @@ struct StoredRun {
 // The run directories under a base directory, oldest first.
 std::vector<fs::path> run_directories(const fs::path& base);
 
-// `name` is a run's id, with or without "run-", or its folder. Empty and "latest" are the newest.
-fs::path find_run(const fs::path& base, const std::string& name);
+// `name` is a run's id, with or without "run-", or its folder. Empty and "latest" are the newest, of those
+// that have the file `with`.
+fs::path find_run(const fs::path& base, const std::string& name, const std::string& with = "");
 
 }  // namespace mcpsidecar::record

@@ -40,6 +40,8 @@ class Console {
     // The front is being written.
     std::deque<std::string> queue;
     std::thread thread;
+    // What may be the start of a secret, and is not stored yet.
+    std::string held;
   };
 
   void pass_on(Output& output);

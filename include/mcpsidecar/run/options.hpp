@@ -7,6 +7,7 @@
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/policy/squid.hpp"
+#include "mcpsidecar/replay/player.hpp"
 
 namespace mcpsidecar::run {
 
@@ -25,6 +26,9 @@ struct Options {
   std::string spec_flags;
   // The run directory that --continue names, or nothing.
   fs::path continued;
+  // Whether exchanges are recorded, and the recording that answers in place of the upstreams.
+  bool records = false;
+  std::shared_ptr<replay::Player> player;
   bool terminal = false;
   Strings fail_on;
   bool keep_container = false;

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "mcpsidecar/base/redactor.hpp"
+#include "mcpsidecar/base/signature.hpp"
 #include "mcpsidecar/engine/images.hpp"
 #include "mcpsidecar/run/provisions.hpp"
 
@@ -9,6 +11,9 @@ namespace mcpsidecar::run {
 
 // What is settled before anything starts.
 struct Preparation {
+  // For the record: its key, and what masks every secret of the run.
+  SigningKey key;
+  Redactor redactor;
   Provisions workload;
   std::map<std::string, Provisions> servers;
   // The sidecar's.

@@ -53,6 +53,7 @@ class Services {
   // Why the start has failed, where the fault is the spec's or the host's and no helper has stopped.
   [[nodiscard]] std::optional<Error> refusal() const;
   [[nodiscard]] const StdioServers& servers() const { return servers_; }
+  [[nodiscard]] Deck& deck() { return deck_; }
 
   [[nodiscard]] bool ready() const;
   // The first helper that no longer serves, or null.
@@ -90,6 +91,7 @@ class Services {
   std::optional<session::Manager> sessions_;
   std::optional<session::Tools> session_tools_;
   Programs programs_;
+  Deck deck_;
   std::list<Helper> helpers_;
   Helper* squid_ = nullptr;
   std::optional<Sidecar> sidecar_;

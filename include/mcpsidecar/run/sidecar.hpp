@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "mcpsidecar/run/deck.hpp"
 #include "mcpsidecar/run/helper.hpp"
 #include "mcpsidecar/run/stdio_server.hpp"
 
@@ -13,12 +14,12 @@ namespace mcpsidecar::run {
 // The stdio servers, by name.
 using Programs = std::map<std::string, std::shared_ptr<mcp::Program>>;
 
-// The host's end of the sidecar's control channel: its configuration, its journal events, and the lines that
-// pass between it and the stdio servers.
+// The host's end of the sidecar's control channel: its configuration, its journal events, its tape, and the
+// lines that pass between it and the stdio servers.
 class Sidecar {
  public:
-  Sidecar(Helper& helper, Watch& watch, const Programs& servers)
-      : helper_(helper), watch_(watch), servers_(servers) {}
+  Sidecar(Helper& helper, Watch& watch, const Programs& servers, Deck& deck)
+      : helper_(helper), watch_(watch), servers_(servers), deck_(deck) {}
 
   // `proxy` is Squid's URL. It waits for configure().
   void start(const std::string& proxy);
@@ -39,6 +40,7 @@ class Sidecar {
   Helper& helper_;
   Watch& watch_;
   const Programs& servers_;
+  Deck& deck_;
   mutable std::mutex mutex_;
   std::optional<Error> refusal_;
 };

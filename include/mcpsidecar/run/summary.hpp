@@ -24,6 +24,8 @@ struct Summary {
   bool demo = false;
   bool probes = false;
   std::string kept_container;
+  // With --record or --replay: a label and its text.
+  std::pair<std::string, std::string> tape;
 };
 
 // The closing lines on stderr.

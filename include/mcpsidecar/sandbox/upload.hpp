@@ -15,8 +15,8 @@ void upload_file(Sandbox& sandbox, const std::string& path, std::string_view con
 // A folder of the host, listed and found to fit.
 class SourceTree {
  public:
-  // Leaves out `excluded`, and whatever is named .git, .docker_sandbox or __pycache__. Links stay links.
-  // Throws if the rest wouldn't fit `room`.
+  // Leaves out `excluded`, mcpsidecar's own state, and whatever is named .git, .docker_sandbox or
+  // __pycache__. Links stay links. Throws if the rest wouldn't fit `room`.
   SourceTree(fs::path root, const fs::path& excluded, const policy::Folder& room);
 
   // `pace` is called between blocks, and may wait for the link to catch up.

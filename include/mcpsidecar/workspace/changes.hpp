@@ -75,6 +75,7 @@ struct Changes {
   // The paths that `runs apply` has brought back.
   [[nodiscard]] std::set<std::string> applied() const;
   void note_applied(const Strings& paths) const;
+  [[nodiscard]] fs::path applied_file() const;
 };
 
 // Whether what is at a path under `root` is that version of it, apart from its mode.

@@ -10,7 +10,12 @@ function throughProxy(Agent, proxy) {
   const tunnelled = new Agent({
     connect({ hostname, port }, done) {
       const path = `${hostname}:${port || 443}`;
-      const request = require("http").request(proxy, { method: "CONNECT", path, headers: { host: path }, agent: false });
+      const request = require("http").request(proxy, {
+        method: "CONNECT",
+        path,
+        headers: { host: path },
+        agent: false,
+      });
       request.on("error", done).end();
       request.on("connect", ({ statusCode }, socket) => {
         if (statusCode !== 200) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/signature.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::record {
+
+struct Verification {
+  // Each is the exit code of `runs verify`.
+  enum class Status : std::uint8_t { kIntact, kFailed, kIncomplete };
+
+  Status status = Status::kIntact;
+  // What was found, as a sentence. For a failure, it is the first of `faults`.
+  std::string detail;
+  Strings faults;
+  std::uint64_t records = 0;
+  size_t files = 0;
+
+  // "intact", "failed" or "incomplete"
+  [[nodiscard]] std::string_view name() const;
+  [[nodiscard]] Json to_json() const;
+};
+
+Verification verify_run(const fs::path& directory, const PublicKey& key);
+// For that of `serve`.
+Verification verify_audit_log(const fs::path& file, const PublicKey& key);
+
+}  // namespace mcpsidecar::record

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/replay/difference.hpp"
+#include "mcpsidecar/replay/likeness.hpp"
+
+namespace mcpsidecar::replay {
+
+// Answers requests from a recording, in any order, and each exchange once. It keeps only an index in memory.
+class Player {
+ public:
+  // Throws if `file` is no recording. `ignored` is as for Likeness.
+  Player(fs::path file, const Strings& ignored);
+
+  // For run-metadata.json.
+  [[nodiscard]] Json describe() const;
+
+  // `request` is as stored_request gives it. The result is for parts().
+  std::optional<size_t> match(const Json& request);
+  // Some of an exchange's parts, or none past the last.
+  [[nodiscard]] Json parts(size_t exchange, size_t from) const;
+
+  // For a request that had no match.
+  [[nodiscard]] Difference difference(const Json& request) const;
+  // The first exchange that should have been asked for by the end of a run, and wasn't.
+  [[nodiscard]] std::optional<Difference> unused() const;
+
+  // Lists aren't counted, since the sidecar fetches them when it sees fit.
+  [[nodiscard]] size_t size() const;
+  [[nodiscard]] size_t used() const { return used_; }
+
+ private:
+  struct Line {
+    std::uint64_t offset = 0;
+    size_t size = 0;
+  };
+  struct Exchange {
+    Line request;
+    std::vector<Line> parts;
+    std::string subject;
+    bool is_list = false;
+    bool ended = false;
+    bool used = false;
+    // The recorded run's ids, each with this run's.
+    std::vector<std::pair<std::string, std::string>> renamed;
+  };
+
+  void index();
+  void index_likenesses();
+  [[nodiscard]] std::string read(const Line& line) const;
+  [[nodiscard]] Json request_of(const Exchange& exchange) const;
+  [[nodiscard]] Json likeness(const Json& request) const;
+  [[nodiscard]] std::optional<size_t> list_for(const std::string& subject) const;
+
+  fs::path path_;
+  Fd file_;
+  std::string hash_;
+  Strings ignored_;
+  Likeness likeness_;
+  std::vector<Exchange> exchanges_;
+  // By the hash of a request, and by that of its likeness.
+  std::map<std::string, std::deque<size_t>> exact_;
+  std::map<std::string, std::deque<size_t>> alike_;
+  std::map<std::string, std::vector<size_t>> lists_;
+  size_t used_ = 0;
+  // One past the latest exchange that was asked for.
+  size_t reached_ = 0;
+};
+
+}  // namespace mcpsidecar::replay

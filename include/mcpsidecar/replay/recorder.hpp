@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/redactor.hpp"
+
+namespace mcpsidecar::replay {
+
+// recording.jsonl, as docs/replay.md specifies it.
+
+inline constexpr const char* kRecording = "recording.jsonl";
+inline constexpr int kFormatVersion = 1;
+
+// A request from the sidecar, as a recording has it: its body decoded, and its secrets masked.
+Json stored_request(Json given, const Redactor& redactor);
+
+// Turns what the sidecar tapes into lines.
+class Recorder {
+ public:
+  using Sink = std::function<void(std::string_view line)>;
+
+  // Writes the header.
+  Recorder(Redactor redactor, Sink sink);
+  void take(Json message);
+  // Writes what was held back of replies that had no end.
+  void finish();
+
+  [[nodiscard]] size_t exchanges() const { return exchanges_; }
+  // How many requests had a secret.
+  [[nodiscard]] size_t masked() const { return masked_; }
+
+ private:
+  void write(const Json& line) const;
+  void write_bytes(std::uint64_t exchange, std::string_view bytes) const;
+  void release(std::uint64_t exchange);
+
+  Redactor redactor_;
+  Sink sink_;
+  // Of each reply, an ending that may be the start of a secret.
+  std::map<std::uint64_t, std::string> held_;
+  size_t exchanges_ = 0;
+  size_t masked_ = 0;
+};
+
+}  // namespace mcpsidecar::replay

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "mcpsidecar/base/signature.hpp"
+#include "mcpsidecar/report/timeline.hpp"
+
+namespace mcpsidecar::report {
+
+// What `runs list --json` has for one run. `alive` is whether its process still runs.
+Json heading_of(const record::StoredRun& run, bool alive);
+
+// What `runs show --json` prints, and every other view is made of. The record is verified against `key`.
+Json digest_of(
+    const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key,
+    const std::function<void(const Moment&)>& visit = [](const Moment& /*unused*/) {});
+
+// Whether nothing in a digest calls for a look.
+bool is_clean(const Json& digest);
+
+}  // namespace mcpsidecar::report

@@ -1,0 +1,105 @@
+#include "mcpsidecar/report/digest.hpp"
+
+#include <fmt/format.h>
+
+#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/record/verify.hpp"
+#include "mcpsidecar/workspace/diff.hpp"
+
+namespace mcpsidecar::report {
+namespace {
+
+constexpr size_t kMostFiles = 1000;
+
+std::string verdict_of(const Json& metadata, const std::string& outcome) {
+  const Json& took = member(metadata, "duration_ms");
+  const std::string after =
+      took.is_number_unsigned() ? " after " + format_duration(Milliseconds(took.get<std::uint32_t>())) : "";
+  const std::string detail = text_member(metadata, "detail");
+  if (outcome == "running") return "still running";
+  if (outcome == "killed") return "killed: mcpsidecar ended before it could record an outcome";
+  if (outcome == "exited" && !detail.empty())
+    return fmt::format("{}{}: {}", member(metadata, "exit_code") == 0 ? "passed" : "failed", after, detail);
+  if (outcome == "exited")
+    return fmt::format("exited with code {}{}", to_text(member(metadata, "exit_code")), after);
+  std::string name = outcome;
+  std::ranges::replace(name, '_', ' ');
+  return fmt::format("{}{}: {}", name, after, detail);
+}
+
+Json verification_of(const record::StoredRun& run, const std::optional<PublicKey>& key) {
+  if (key) return record::verify_run(run.directory, *key).to_json();
+  return {{"status", "unchecked"}, {"detail", "this user has no key; name the signer's with --key"}};
+}
+
+Json workspace_of(const record::StoredRun& run) {
+  if (!fs::exists(run.directory / "workspace")) return nullptr;
+  try {
+    const workspace::Changes changes = workspace::Changes::load(run.directory);
+    Strings flagged;
+    Strings lines;
+    for (const workspace::Change& change : changes.list) {
+      Strings& list = changes.flag_of(change).empty() ? lines : flagged;
+      if (changes.is_shown(change) && list.size() < kMostFiles)
+        list.push_back(workspace::headline(change, changes));
+    }
+    return {{"summary", workspace::tally(changes)}, {"flagged", flagged}, {"changes", lines}};
+  } catch (const Error& error) {
+    return {{"summary", error.cause()}, {"flagged", Json::array()}, {"changes", Json::array()}};
+  }
+}
+
+Json output_of(const record::StoredRun& run) {
+  const fs::path folder = run.directory / "output";
+  std::map<std::string, Bytes> sizes;
+  if (fs::is_directory(fs::symlink_status(folder))) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      std::error_code gone;
+      if (!entry.is_symlink() && entry.is_regular_file())
+        sizes[entry.path().lexically_relative(folder)] = entry.file_size(gone);
+    }
+  }
+  Json files = Json::array();
+  for (const auto& [path, size] : sizes) {
+    if (files.size() < kMostFiles) files.push_back({{"path", path}, {"size", size}});
+  }
+  return {{"count", sizes.size()}, {"files", files}};
+}
+
+}  // namespace
+
+Json heading_of(const record::StoredRun& run, bool alive) {
+  Json heading{{"name", run.directory.filename().string()}, {"directory", run.directory.string()}};
+  for (const char* key : {"timestamp_utc", "exit_code", "duration_ms", "command"})
+    heading[key] = member(run.metadata, key);
+  std::string outcome = text_member(run.metadata, "outcome");
+  if (outcome.empty()) outcome = alive ? "running" : "killed";
+  heading.update({{"outcome", outcome}, {"verdict", verdict_of(run.metadata, outcome)}});
+  return heading;
+}
+
+Json digest_of(const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key,
+               const std::function<void(const Moment&)>& visit) {
+  Json digest = heading_of(run, alive);
+  digest.update(read_timeline(run, visit));
+  const Json allowed = run.json("allowed.json");
+  digest.update({{"verification", verification_of(run, key)},
+                 {"allowed", allowed.is_array() ? allowed : Json::array()},
+                 {"workspace", workspace_of(run)},
+                 {"output", output_of(run)}});
+  for (const char* name : {"image_name", "image_id", "profile_name", "waived_layers", "replays", "continues"})
+    digest[name] = member(run.metadata, name);
+  return digest;
+}
+
+bool is_clean(const Json& digest) {
+  const Json& checks = digest["containment"];
+  const Json& workspace = digest["workspace"];
+  return digest["exit_code"] == 0 && digest["verification"]["status"] == "intact" &&
+         digest["refused_count"] == 0 &&
+         std::all_of(checks.begin(), checks.end(),
+                     [](const Json& check) { return check["missing"].empty(); }) &&
+         member(workspace, "flagged").empty();
+}
+
+}  // namespace mcpsidecar::report
