@@ -40,8 +40,9 @@ int init_template(const std::string& name, const std::string& output) {
     files[target] = content;
   }
   write_files(".", files);
-  log::status("wrote {}; `mcpsidecar check` shows what it allows, and `mcpsidecar run` runs it",
-              fmt::join(std::views::keys(files), ", "));
+  log::status("wrote {0}; `mcpsidecar check{1}` shows what it allows, and `mcpsidecar run{1}` runs it",
+              fmt::join(std::views::keys(files), ", "),
+              output == kDefaultSpec ? "" : " " + shell_quote(output));
   return 0;
 }
 

@@ -27,7 +27,9 @@ class Reach {
   }
 
   void copies(const std::string& who, const fs::path& path, int line) {
-    if (!path.empty() && !is_within(path, folder_))
+    if (!path.empty() && is_within(real_path(host_variable("HOME").value_or("/")), path))
+      say(line, fmt::format("{} gets a copy of your whole home folder", who));
+    else if (!path.empty() && !is_within(path, folder_))
       say(line, fmt::format("{} gets a copy of {}", who, path.string()));
   }
 
@@ -49,6 +51,12 @@ class Reach {
   void sandbox(const Policy& policy, const std::string& who) {
     const Spec& spec = policy.spec;
     copies(who, spec.source.value, spec.source.line);
+    if (!spec.source.value.empty() && fs::exists(spec.source.value / ".git"))
+      say(spec.source.line,
+          fmt::format("{} gets all of {}, even what Git ignores", who, spec.source.value.string()));
+    const Node* image = spec.document.find("image");
+    if (const Node* file = image != nullptr ? image->find("requirements") : nullptr)
+      copies("the image of " + who, real_path(folder_ / file->string()), file->line());
     if (const auto& workspace = spec.workspace) {
       copies(who, workspace->path, workspace->line);
       for (const std::string& pattern : workspace->include)

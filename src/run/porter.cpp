@@ -44,6 +44,19 @@ Manifest Porter::unpack(const std::string& what, const std::string& folder,
   return manifest;
 }
 
+// Otherwise git takes a file that stayed out for deleted, and `git commit -a` makes it so.
+void Porter::hide_from_git(const Strings& paths) {
+  if (paths.empty()) return;
+  try {
+    Errand errand(stage_, When::kBefore, "tell git what stayed out",
+                  {"git", "-C", layout::kWork, "update-index", "--skip-worktree", "-z", "--stdin"});
+    for (const std::string& path : paths) errand.write(path + '\0');
+    errand.finish();
+  } catch (const Error& error) {
+    log::warning("{}", error.what());
+  }
+}
+
 void Porter::carry_in() {
   if (const auto& listing = belongings_.listing) {
     make_directories(stage_.watch.record().directory() / "workspace");
@@ -60,6 +73,7 @@ void Porter::carry_in() {
       }
       return hosts;
     });
+    hide_from_git(listing->tracked_left_out);
   }
   if (const auto& home = belongings_.home)
     unpack("the home folder", layout::kHome, [&](Packer& packer) { return add_all(packer, *home); });

@@ -11,6 +11,7 @@
 #include "mcpsidecar/workspace/diff.hpp"
 #include "mcpsidecar/workspace/transaction.hpp"
 #include "mcpsidecar/workspace/walk.hpp"
+#include "mcpsidecar/base/tar.hpp"
 
 namespace mcpsidecar::workspace {
 namespace {
@@ -24,6 +25,14 @@ std::string first_lines(const Strings& lines) {
                      lines.size() > kMost ? fmt::format("\nand {} more", lines.size() - kMost) : "");
 }
 
+// Programs replace a file with a new one, under the sandbox's umask. That must not open up a private file.
+mode_t mode_for(const Change& change) {
+  const mode_t after = change.after.value().entry.mode;
+  if (!change.before || change.before->entry.kind != Kind::kFile) return after & ~mode_t{S_IWOTH};
+  const mode_t before = change.before->entry.mode;
+  return after == (before & ~mode_t{022}) ? before : after & (before | ~mode_t{066});
+}
+
 class Application {
  public:
   explicit Application(const Changes& changes)
@@ -33,14 +42,24 @@ class Application {
         after_(changes.folder / Changes::kAfter) {}
 
   void weigh(const Change& change, Flagged flagged) {
+    if (const auto rest = within_git(change.path); rest && flagged == Flagged::kApply) {
+      const auto folder =
+          look(root_.get(), clean_path(change.path.substr(0, change.path.size() - rest->size())));
+      if (folder && folder->kind == Kind::kFile)
+        return log::warning("{} is left out: this checkout's git folder is elsewhere",
+                            shown_path(change.path));
+    }
     const auto found = look(root_.get(), change.path);
+    const bool lacks_mode = found && found->kind == Kind::kFile && change.before && change.after &&
+                            mode_for(change) != change.before->entry.mode && found->mode != mode_for(change);
     const bool untouched =
         is_git_config(change)
             ? found && found->kind == Kind::kFile
             : !change.before_lost && host_has(root_.get(), change.path, change.before, before_) &&
                   (!found || found->kind != Kind::kFile || found->mode == change.before.value().entry.mode);
-    if (is_git_config(change) ? untouched && added_settings(change).empty()
-                              : !untouched && host_has(root_.get(), change.path, change.after, after_)) {
+    if (is_git_config(change)
+            ? untouched && added_settings(change).empty()
+            : !untouched && !lacks_mode && host_has(root_.get(), change.path, change.after, after_)) {
       result.present.push_back(&change);
     } else if (!changes_.flag_of(change).empty() && flagged == Flagged::kLeave) {
       result.held.push_back(&change);
@@ -141,7 +160,7 @@ class Application {
           read_file(changes_.root / change.path) + "\n" + settings_text(added_settings(change));
       return transaction.stage(entry, [&](int file) { write_all(file, text, change.path); });
     }
-    if (!change.before || change.before->entry.mode != entry.mode) entry.mode &= ~mode_t{S_IWOTH};
+    entry.mode = mode_for(change);
     return transaction.stage(entry, [&](int file) {
       after_.read(after, [&](std::string_view block) { write_all(file, block, change.path); });
     });
@@ -196,8 +215,9 @@ Applied apply(const Changes& changes, const std::vector<const Change*>& chosen, 
 
 void apply_as_branch(const Changes& changes, const std::string& branch, Flagged flagged) {
   if (changes.commits.empty())
-    throw Error("make", "a branch", "the workload made no commit in the workspace's repository",
-                "without --branch, its files are applied");
+    throw Error("make", "a branch", "the sandbox's HEAD had no commit that yours lacked",
+                "without --branch, its files are applied; for another branch of its own, check that out with "
+                "`run --continue`");
   if (!is_word(changes.head, "") || !is_word("0" + changes.base, ""))
     throw Error("make", "a branch", "the record names no commit");
   // --strict refuses malformed objects, and trees with a .git in them.

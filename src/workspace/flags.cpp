@@ -15,8 +15,8 @@ struct Group {
 // In lower case, since some file systems ignore case.
 constexpr auto kGroups = std::to_array<Group>({
     {"git hook", ".husky .githooks .pre-commit-config.y*ml lefthook*.y*ml .lefthook*"},
-    // A folder with a HEAD can pass for a repository, and bring its own config.
-    {"git config", ".gitattributes .gitmodules .gitconfig .lfsconfig head"},
+
+    {"git config", ".gitattributes .gitmodules .gitconfig .lfsconfig"},
     {"CI file",
      ".github .gitlab-ci.yml .gitlab .circleci .buildkite .travis.yml azure-pipelines*.y*ml jenkinsfile* "
      "bitbucket-pipelines.yml .drone.yml .woodpecker* .ci .forgejo .gitea appveyor.yml .appveyor.yml "
@@ -64,6 +64,8 @@ std::string flag_for(std::string_view path, std::string_view target, const Watch
     // A link in place of a folder would redirect what is in it.
     if (is_under(folded, lower(other)) || (!target.empty() && is_under(lower(other), folded))) return reason;
   }
+  // A folder with a file named HEAD can pass for a repository, and bring its own config.
+  if (fs::path(folded).filename() == "head") return "git config";
   for (size_t i = 0; i < kGroups.size(); ++i) {
     if (kPatterns[i].covers(folded, false)) return kGroups[i].reason;
   }

@@ -65,7 +65,7 @@ void unpack(const fs::path& folder) {
 
 // The workload's user is ours, so no mode keeps a file from us.
 Fd open_anyway(int parent, const std::string& name, const TarEntry& entry) {
-  if ((entry.mode & S_IRUSR) == 0) ::fchmodat(parent, name.c_str(), entry.mode | S_IRUSR, 0);
+  if ((entry.mode & S_IRUSR) == 0) std::ignore = ::fchmodat(parent, name.c_str(), entry.mode | S_IRUSR, 0);
   Fd file = open_beneath(parent, name, O_RDONLY);
   if (!file) throw system_error("read", entry.path);
   return file;
@@ -121,7 +121,7 @@ void send_changes(const fs::path& folder, Bytes room, const Strings& skipped) {
       changed.push_back(entry);
     }
     if (entry.kind == Kind::kFolder && (entry.mode & S_IRWXU) != S_IRWXU)
-      ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
+      std::ignore = ::fchmodat(parent, name.c_str(), S_IRWXU, 0);
     return true;
   };
   if (root) walk(root.get(), "", visit);

@@ -29,6 +29,7 @@ class Intake {
     const std::vector<Stored> entries = after_.entries();
     const Patterns ignored = listing_.ignored_with(ignore_files(entries));
     for (const Stored& stored : entries) {
+      if (stored.entry.kind == Kind::kRemoved && hides_hosts(stored.entry.path)) continue;
       if (is_for_host(stored.entry, ignored))
         changes_.list.push_back(change_of(stored));
       else if (stored.entry.kind != Kind::kFolder && !is_gits_own(stored.entry.path))
@@ -53,6 +54,13 @@ class Intake {
           stored.entry.kind == Kind::kFile ? after_.text(stored) : "";
     }
     return files;
+  }
+
+  // Whether an earlier run made a file where the host has since got its own, which no sandbox has seen.
+  [[nodiscard]] bool hides_hosts(const std::string& path) const {
+    if (earlier_ == nullptr || !earlier_->overlaid.contains(path)) return false;
+    const Change* first = earlier_->changes.find(path);
+    return first == nullptr || !first->before;
   }
 
   // In a git folder that was copied in.
@@ -90,19 +98,23 @@ class Intake {
 
   Change change_of(const Stored& stored) {
     const std::string& path = stored.entry.path;
-    Change change{.path = path, .flag = flag_for(path, stored.entry.target, listing_.watched)};
+    const bool is_folder = stored.entry.kind == Kind::kFolder ||
+                           (stored.entry.kind == Kind::kRemoved && manifest_.contains(path) &&
+                            manifest_.at(path).kind == Kind::kFolder);
+    // A folder is flagged for what it would hold.
+    Change change{.path = path,
+                  .flag = flag_for(is_folder ? path + "/_" : path, stored.entry.target, listing_.watched)};
     if (stored.entry.kind != Kind::kRemoved) change.after = stored;
     const auto copied = manifest_.find(path);
     // What lay over the host's file was based on an older one.
     const Change* first =
         earlier_ != nullptr && earlier_->overlaid.contains(path) ? earlier_->changes.find(path) : nullptr;
-    if (first != nullptr && (first->before || change.after)) {
+    if (first != nullptr && first->before) {
       change.before_lost = first->before_lost;
-      change.before = first->before && !first->before_lost ? before_.add(earlier_->before, *first->before)
-                                                           : first->before;
+      change.before = !first->before_lost ? before_.add(earlier_->before, *first->before) : first->before;
     } else if (const auto made = listing_.made.find(path); made != listing_.made.end()) {
       change.before = before_.add_text(path, made->second);
-    } else if (copied != manifest_.end() && !keep_hosts(copied->second, change)) {
+    } else if (copied != manifest_.end() && !hides_hosts(path) && !keep_hosts(copied->second, change)) {
       change.before = {{path, copied->second.kind, copied->second.mode}};
       change.before_lost = true;
     }

@@ -19,7 +19,7 @@ using Kind = TarEntry::Kind;
 
 // Of a git folder, only history and the state of the checkout go in. The rest can hold credentials, or is for
 // the host's own programs.
-constexpr std::string_view kShared = "objects refs packed-refs shallow reftable";
+constexpr std::string_view kShared = "objects refs packed-refs shallow reftable logs/refs/stash";
 constexpr std::string_view kOfCheckout =
     "HEAD index info/sparse-checkout MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD "
     "rebase-merge rebase-apply";
@@ -35,6 +35,10 @@ class Lister {
     if (repository.top == root) {
       listing_.head = repository.head;
       add_git_folder(repository, "");
+      std::ranges::copy_if(
+          repository.tracked, std::back_inserter(listing_.tracked_left_out), [this](const std::string& path) {
+            return is_under_any(path, listing_.closed) || listing_.exclude.covers(path, false);
+          });
     } else if (!repository.top.empty()) {
       log::status("the workspace is a part of the repository {}, whose history stays out",
                   repository.top.string());

@@ -201,3 +201,41 @@ def test_what_the_host_would_execute_is_flagged_and_the_rest_is_never_applied(pr
     assert project.call("runs", "apply", "--branch=b", "--allow-flagged").code == 0
     for never in (".docker_sandbox", "state/mcpsidecar", "deps", "nested"):
         assert "changed nothing there" in project.call("runs", "apply", "--allow-flagged", "--", never).err
+
+
+def test_continuing_never_applies_over_a_host_file_that_no_sandbox_saw(project):
+    make_repository(project.path, {"a": "1", ".gitignore": "state\nlocal\n"})
+    project.shell("echo scratch >notes; echo agent >local")
+    for name in ("notes", "local"):
+        project.write(name, "mine")
+    project.spec('[workspace]\ninclude = ["local"]')
+    project.shell("rm notes", "--continue")
+    assert project.call("runs", "diff", "--stat").out == "added     local\n"
+    assert "the run didn't start from" in project.call("runs", "apply").err
+    assert [(project.path / name).read_text() for name in ("notes", "local")] == ["mine", "mine"]
+
+
+def test_continuing_keeps_the_commits_that_the_user_has_made_since(project):
+    make_repository(project.path, {"a": "1", ".gitignore": "state\n"})
+    earlier = project.shell("echo 2 >a; git commit -qam agent; git rev-parse HEAD").out.strip()
+    project.call("runs", "apply")
+    project.write("a", "3")
+    git(project.path, "commit", "-qam", "mine")
+    result = project.shell(
+        f"git status --short; git log -1 --format=%s; git log -1 --format=%s {earlier}", "--continue"
+    )
+    assert (result.out, earlier[:12] in result.err) == ("mine\nagent\n", True)
+
+
+def test_what_is_excluded_private_or_only_named_head_is_left_as_it_was(project):
+    make_repository(
+        project.path, {"a": "1", "data/x": "x", "private": "1", "src/Head/i.tsx": "1", ".gitignore": "state\n"}
+    )
+    (project.path / "private").chmod(0o600)
+    project.spec('[workspace]\nexclude = ["data/"]')
+    project.shell("echo 2 | tee a src/Head/i.tsx >new; mv new private; git commit -qam edit; touch src/HEAD")
+    assert project.call("runs", "apply", "--branch", "w").code == 0
+    assert git(project.path, "diff", "--name-only", "main", "w").split() == ["a", "private", "src/Head/i.tsx"]
+    result = project.call("runs", "apply")
+    assert ("applied 3 changes" in result.err, "src/HEAD  (flagged" in result.err) == (True, True), result.err
+    assert (project.path / "private").stat().st_mode & 0o777 == 0o600

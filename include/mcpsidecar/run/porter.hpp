@@ -21,6 +21,7 @@ class Porter {
   std::vector<workspace::Changes::Left> fetch(const std::string& what, const std::string& folder,
                                               const workspace::Manifest& manifest, const fs::path& into);
   void keep_workspace(Summary& summary);
+  void hide_from_git(const Strings& paths);
   void keep_commits(workspace::Changes& changes);
   // Returns false if there was nothing to keep.
   bool shelve(const std::string& what, const std::string& folder, const workspace::Manifest& manifest,

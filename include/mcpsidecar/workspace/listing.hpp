@@ -40,6 +40,8 @@ struct Listing {
 
   // Paths that are never copied, and never applied.
   Strings closed;
+  // Those that the repository tracks, and that are closed or excluded.
+  Strings tracked_left_out;
   Watched watched;
   Patterns include;
   Patterns exclude;
