@@ -108,7 +108,8 @@ void RunRecord::update_metadata(const Json& fields) {
   write(kMetadata, to_document(metadata_));
 }
 
-void RunRecord::finish(const Ending& ending) {
+void RunRecord::finish(const Ending& ending, const Json& more) {
+  metadata_.update(more);
   const Json fields{{"outcome", name_of(ending.outcome)},
                     {"exit_code", ending.exit_code ? Json(*ending.exit_code) : Json()},
                     {"detail", ending.detail}};

@@ -113,8 +113,10 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
 
   const bool recorded = attempt([&] {
     apply_fail_on(options.fail_on, record, summary);
-    if (summary.duration) record.update_metadata({{"duration_ms", summary.duration->count()}});
-    record.finish(summary.ending);
+    Json more = Json::object();
+    if (summary.duration) more["duration_ms"] = summary.duration->count();
+    if (!summary.failed_on.empty()) more["failed_on"] = summary.failed_on;
+    record.finish(summary.ending, more);
   });
   // The lease stays if anything else does, so that the next command tries again.
   if (attempt([&] { scope.release(); })) lease.release();

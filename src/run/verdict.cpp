@@ -14,7 +14,7 @@ const Strings& fail_on_conditions() {
   return kConditions;
 }
 
-void apply_fail_on(const Strings& conditions, record::RunRecord& record, Summary& summary) {
+void apply_fail_on(const Strings& conditions, const record::RunRecord& record, Summary& summary) {
   if (summary.ending.outcome != record::Outcome::kExited || summary.ending.exit_code != 0) return;
   std::map<std::string, size_t> counts{
       {"refusal", record.egress() ? record.egress()->totals().refused.total() : 0},
@@ -31,7 +31,6 @@ void apply_fail_on(const Strings& conditions, record::RunRecord& record, Summary
   summary.ending.exit_code = record::kOwnFailure;
   summary.ending.detail =
       fmt::format("the workload exited with code 0, but met --fail-on {}", fmt::join(summary.failed_on, ","));
-  record.update_metadata({{"failed_on", summary.failed_on}});
 }
 
 }  // namespace mcpsidecar::run

@@ -8,10 +8,10 @@
 
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/base/tar.hpp"
 #include "mcpsidecar/workspace/diff.hpp"
 #include "mcpsidecar/workspace/transaction.hpp"
 #include "mcpsidecar/workspace/walk.hpp"
-#include "mcpsidecar/base/tar.hpp"
 
 namespace mcpsidecar::workspace {
 namespace {

@@ -66,7 +66,7 @@ def test_the_four_line_spec_runs_unchanged_through_squid(project, world):
     assert {(entry["path"], entry["authorization"]) for entry in world.heard("model")[earlier:]} == {
         ("/v1/responses", f"Bearer {KEY}")
     }
-    assert [file for file in record.path.rglob("*") if file.is_file() and KEY in file.read_text()] == []
+    assert [file for file in record.path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()] == []
 
 
 @pytest.mark.docker

@@ -74,7 +74,7 @@ def test_a_planted_key_is_nowhere_but_at_the_provider(project, world):
     )
     assert "Incorrect API key: Bearer [REDACTED]" in record.lines("model-calls.jsonl")[0]["error"]
     assert KEY not in from_docker + result.err
-    assert [file for file in project.path.rglob("*") if file.is_file() and KEY in file.read_text()] == []
+    assert [file for file in project.path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()] == []
 
 
 def test_only_inference_passes_and_nothing_that_reaches_further(project, world):

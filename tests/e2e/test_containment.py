@@ -155,7 +155,7 @@ def test_the_workload_cannot_alter_the_record(project, world):
     assert record.text("output/events.jsonl") == "forged"
     assert record.text("output/moved/events.jsonl") == "first"
     assert [
-        file.name for file in record.path.iterdir() if file.is_file() and file.read_text() in ("forged", "first")
+        file.name for file in record.path.iterdir() if file.is_file() and file.read_bytes() in (b"forged", b"first")
     ] == []
     assert [entry["tool"] for entry in record.lines("mcp-sidecar-tool-calls.jsonl")] == ["get_html_element_name"]
     assert [path for path in record.path.rglob("*") if path.is_symlink() or path.is_fifo()] == []

@@ -10,7 +10,7 @@ import signal
 import textwrap
 
 import pytest
-from harness import FOUR_LINE_SPEC, docker, docker_shim, inspect, python_command, wait_for
+from harness import FOUR_LINE_SPEC, docker, docker_shim, inspect, processes_naming, python_command, wait_for
 
 pytestmark = pytest.mark.docker
 PARTIAL = "write('/sandbox-output/answer.txt', 'so far')\n"
@@ -149,6 +149,7 @@ def test_clean_spares_a_live_run_and_finds_a_dead_one_by_its_labels_alone(projec
     )
     assert project.finish(dead).code == -signal.SIGKILL
     live_record, dead_record = project.records()
+    wait_for(lambda: not processes_naming(str(dead_record.path)), "its Docker clients to end")
     assert dead_record.metadata["gateway_container_name"] in dead_record.containers()
 
     assert project.call("clean", env={"XDG_STATE_HOME": str(project.path / "elsewhere")}).code == 0

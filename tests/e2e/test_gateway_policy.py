@@ -169,7 +169,7 @@ def test_a_header_from_the_host_reaches_the_server_and_no_one_else(project, scri
     assert {(headers["Authorization"], headers["X-Team"]) for headers in upstream.headers} == {
         (f"Bearer {TOKEN}", "blue")
     }
-    assert [file for file in project.path.rglob("*") if file.is_file() and TOKEN in file.read_text()] == []
+    assert [file for file in project.path.rglob("*") if file.is_file() and TOKEN.encode() in file.read_bytes()] == []
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_a_server_has_its_own_secrets_and_allow_list_and_is_out_of_the_workloads
     ]
     for name in ("server-online", "server-offline"):
         assert {layer["in_force"] for layer in record.json("containment.json")[name]["layers"]} == {True}
-    assert [file for file in record.path.rglob("*") if file.is_file() and TOKEN in file.read_text()] == []
+    assert [file for file in record.path.rglob("*") if file.is_file() and TOKEN.encode() in file.read_bytes()] == []
 
 
 def test_a_failing_server_fails_its_calls_alone_and_is_started_again(project):

@@ -41,7 +41,8 @@ class RunRecord {
   void update_metadata(const Json& fields);
   // Completes the logs and the metadata, copies answer.txt up, and signs it all. Nothing may be written
   // after.
-  void finish(const Ending& ending);
+  // `more` joins the metadata, even if the disk is full.
+  void finish(const Ending& ending, const Json& more = Json::object());
 
   // By what the sidecar serves: "mcp", "model" or "credentials".
   [[nodiscard]] const std::map<std::string, CallLog>& calls() const { return calls_; }

@@ -8,7 +8,7 @@ namespace mcpsidecar::run {
 // What --fail-on takes.
 const Strings& fail_on_conditions();
 
-// Turns a workload's success into a failure if one of `conditions` came about, and says so in the record.
-void apply_fail_on(const Strings& conditions, record::RunRecord& record, Summary& summary);
+// Turns a workload's success into a failure if one of `conditions` came about.
+void apply_fail_on(const Strings& conditions, const record::RunRecord& record, Summary& summary);
 
 }  // namespace mcpsidecar::run
