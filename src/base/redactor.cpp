@@ -78,12 +78,31 @@ size_t spelling(std::string_view secret, std::string_view text, size_t skips, bo
   return rest.starts_with(secret.front()) ? through(1, 1) : 0;
 }
 
+Strings forms_of(const std::string& secret) {
+  constexpr size_t kUnmistakable = 20;
+  // A form has + for a space.
+  Strings forms{secret, secret};
+  std::ranges::replace(forms.back(), ' ', '+');
+  // A header's value is often a scheme and a token, and a server may echo the token alone.
+  const auto words = split(secret, ' ');
+  if (words.size() == 2 && (words[1].size() >= kUnmistakable ||
+                            contains(" bearer basic token bot key apikey ", " " + lower(words[0]) + " ")))
+    forms.emplace_back(words[1]);
+  // A terminal changes line ends, and a log may indent.
+  for (const std::string_view line : split(secret, '\n')) {
+    if (trim(line).size() >= kUnmistakable && !line.starts_with("-----")) forms.emplace_back(trim(line));
+  }
+  std::string on_terminal;
+  for (const char c : secret) on_terminal += c == '\n' ? "\r\n" : std::string(1, c);
+  forms.push_back(on_terminal);
+  return forms;
+}
+
 }  // namespace
 
 Redactor::Redactor(const Strings& secrets) {
   for (const std::string& whole : secrets) {
-    // A header's value is often a scheme and a token, and a server may echo the token alone.
-    for (std::string secret : {whole, whole.substr(whole.rfind(' ') + 1)}) {
+    for (std::string secret : forms_of(whole)) {
       const bool long_enough = secret.size() >= kShortestSecret;
       std::erase(secret, '\\');
       if (long_enough && !secret.empty() && std::ranges::count(secrets_, secret) == 0)
@@ -126,6 +145,7 @@ std::string Redactor::text(std::string_view given) const { return masked(given, 
 void Redactor::apply(Json& value) const {
   if (secrets_.empty()) return;
   if (value.is_string()) value = text(value.get_ref<const std::string&>());
+  if (value.is_number_integer() && text(value.dump()) != value.dump()) value = text(value.dump());
   if (value.is_array())
     std::ranges::for_each(value.get_ref<Json::array_t&>(), [this](Json& each) { apply(each); });
   if (!value.is_object()) return;

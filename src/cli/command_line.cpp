@@ -247,7 +247,9 @@ class CommandLine {
                         "  mcpsidecar runs verify\n  mcpsidecar runs verify --key ci.pem "
                         "downloads/run-2026-01-31-09-05-00\n  mcpsidecar runs verify audit.jsonl");
     for (CLI::App* sub : {show, page, verify})
-      sub->add_option("--key", runs_.key, "The signer's public key (default: yours)")->type_name("FILE");
+      sub->add_option("--key", runs_.key, "The signer's public key (default: yours)")
+          ->check([](const std::string& key) { return key.empty() ? "it is empty" : ""; })
+          ->type_name("FILE");
     command(*runs, "key", "Print the public key that verifies your runs", runs_key);
     auto* prune = command(*runs, "prune", "Remove old runs. One that either flag spares stays",
                           [this] { return runs_prune(runs_, host_); });

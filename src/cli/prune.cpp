@@ -4,20 +4,9 @@
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/record/run_record.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
-#include "mcpsidecar/run/lease.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
-
-// A run that can't be read holds no lease that we could find.
-bool is_going_on(const fs::path& directory) {
-  try {
-    const std::string id = record::StoredRun(directory).id();
-    return !id.empty() && run::is_alive(id);
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 // A run is named for its start, so names compare as times do.
 std::string first_name_kept(const std::string& older_than) {
@@ -40,7 +29,7 @@ int runs_prune(const RunsArguments& arguments, const HostArguments& host) {
   Strings removed;
   for (const fs::path& directory : runs) {
     const std::string name = directory.filename();
-    if (name >= first_kept || is_going_on(directory)) continue;
+    if (name >= first_kept || record::is_going_on(directory)) continue;
     removed.push_back(name);
     if (!arguments.json) write_all(STDOUT_FILENO, printable(name) + "\n", "to stdout");
     if (arguments.dry_run) continue;

@@ -4,10 +4,10 @@
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/record/key.hpp"
+#include "mcpsidecar/record/manifest.hpp"
 #include "mcpsidecar/record/verify.hpp"
 #include "mcpsidecar/report/page.hpp"
 #include "mcpsidecar/report/text.hpp"
-#include "mcpsidecar/run/lease.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -17,8 +17,6 @@ void print(std::string_view text) { write_all(STDOUT_FILENO, text, "to stdout");
 // In ASCII, so that no control character reaches a terminal.
 void print_json(const Json& value) { print(value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"); }
 
-bool is_alive(const record::StoredRun& stored) { return !stored.id().empty() && run::is_alive(stored.id()); }
-
 }  // namespace
 
 int runs_list(const RunsArguments& arguments, const HostArguments& host) {
@@ -26,7 +24,7 @@ int runs_list(const RunsArguments& arguments, const HostArguments& host) {
   for (const fs::path& directory : record::run_directories(host.base())) {
     try {
       const record::StoredRun stored(directory);
-      headings.push_back(report::heading_of(stored, is_alive(stored)));
+      headings.push_back(report::heading_of(stored));
     } catch (const Error& error) {
       headings.push_back({{"name", directory.filename().string()},
                           {"directory", real_path(directory).string()},
@@ -45,7 +43,7 @@ int runs_list(const RunsArguments& arguments, const HostArguments& host) {
 
 int runs_show(const RunsArguments& arguments, const HostArguments& host) {
   const record::StoredRun stored(record::find_run(host.base(), arguments.run));
-  const Json digest = report::digest_of(stored, is_alive(stored), record::trusted_key(arguments.key));
+  const Json digest = report::digest_of(stored, record::trusted_key(arguments.key));
   arguments.json
       ? print_json(digest)
       : print(arguments.markdown ? report::digest_as_markdown(digest) : report::digest_as_text(digest));
@@ -58,7 +56,7 @@ int runs_report(const RunsArguments& arguments, const HostArguments& host) {
   if (file != "-" && is_within(real_path(file), stored.directory))
     throw Error("write", file.string(), "a new file in the run's folder would make it fail `runs verify`",
                 "name another place");
-  const std::string page = report::page_of(stored, is_alive(stored), record::trusted_key(arguments.key));
+  const std::string page = report::page_of(stored, record::trusted_key(arguments.key));
   if (file == "-") {
     print(page);
     return 0;
@@ -75,6 +73,8 @@ int runs_report(const RunsArguments& arguments, const HostArguments& host) {
 int runs_verify(const RunsArguments& arguments, const HostArguments& host) {
   const auto key = record::trusted_key(arguments.key);
   const bool is_log = fs::is_regular_file(arguments.run);
+  if (is_log && fs::exists(fs::path(arguments.run).replace_filename(record::kMetadata)))
+    throw Error("verify", arguments.run, "it is one file of a run", "name the run's folder");
   const fs::path subject = is_log ? fs::path(arguments.run) : record::find_run(host.base(), arguments.run);
   if (!key)
     throw Error("verify", near_path(subject).string(), "this user has no key",

@@ -66,6 +66,12 @@ void read_lines(const fs::path& path, const std::function<void(const Json&)>& vi
 
 void mask_event(Json& fields, const Redactor& redactor) {
   for (const auto& [name, value] : fields.items()) {
+    // The sidecar cuts these short, perhaps in the middle of a secret that only the host knows.
+    if (std::string held;
+        (name == "result_preview" || name == "error") && value.is_string() && !redactor.empty()) {
+      const std::string start = redactor.piece(value.get_ref<const std::string&>(), held);
+      if (held.size() >= Redactor::kShortestSecret) value = start + "[REDACTED]";
+    }
     if (name != "timestamp_utc" && name != "call" && name != "client" && name != "type")
       redactor.apply(value);
   }

@@ -1,6 +1,8 @@
 #include "mcpsidecar/record/run_record.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -57,9 +59,11 @@ fs::path create_run_directory(const fs::path& base) {
 
 RunRecord::RunRecord(fs::path directory, Json metadata, SigningKey key, Redactor redactor)
     : directory_(std::move(directory)),
+      folder_(open_file(directory_, O_RDONLY | O_DIRECTORY)),
       metadata_(std::move(metadata)),
       key_(std::move(key)),
       redactor_(std::move(redactor)) {
+  ::flock(folder_.get(), LOCK_EX);
   for (const char* unknown : {"outcome", "exit_code"}) metadata_.emplace(unknown, nullptr);
   update_metadata({{"format_version", kFormatVersion}});
   write(kReserve, std::string(64 * kKiB, ' '));

@@ -1,6 +1,7 @@
 #include "mcpsidecar/record/stored_run.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "mcpsidecar/base/error.hpp"
@@ -48,6 +49,11 @@ bool is_run(const fs::path& directory) {
 }
 
 }  // namespace
+
+bool is_going_on(const fs::path& run_directory) {
+  const Fd folder(::open(run_directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return folder && ::flock(folder.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
 
 std::vector<fs::path> run_directories(const fs::path& base) {
   std::vector<fs::path> found;

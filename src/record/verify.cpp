@@ -97,6 +97,9 @@ Verification verify_run(const fs::path& directory, const PublicKey& key) {
   if (!faults.empty()) return failed(std::move(faults), chain.records);
 
   const std::string run = printable(text_member(manifest, "run"));
+  if (const std::string name = directory.filename();
+      name.starts_with("run-") && is_word(name, "-") && name != run)
+    return failed({fmt::format("this is the record of {}, in the place of {}", run, name)}, records);
   if (manifest.at("complete") == true)
     return {Status::kIntact,
             fmt::format("{} and {} are as {} left them", count_of(listed.size(), "file"),

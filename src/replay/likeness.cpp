@@ -12,8 +12,7 @@ constexpr std::string_view kUuid = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
 constexpr std::string_view kBareUuid = "xxxxxxxxxxxx4xxxxxxxxxxxxxxxxxxx";
 constexpr std::string_view kDate = "dddd-dd-dd";
 constexpr std::string_view kTime = "dd:dd:dd";
-const Strings kRequestIds{"request_id", "trace_id",        "span_id", "correlation_id",
-                          "run_id",     "idempotency_key", "nonce"};
+const Strings kRequestIds{"request_id", "trace_id", "span_id", "correlation_id", "idempotency_key", "nonce"};
 // They tell a provider who calls, and change nothing that a model says.
 constexpr std::array kLabels{"metadata", "prompt_cache_key", "safety_identifier", "user"};
 
@@ -60,9 +59,18 @@ std::string plain_name(std::string_view name) {
 }  // namespace
 
 Likeness::Likeness(const Strings& ignored) {
-  for (const Strings& names : {kRequestIds, ignored}) {
-    for (const std::string& name : names) ignored_.insert(plain_name(name));
+  for (const std::string& name : kRequestIds) ignored_[plain_name(name)] = false;
+  for (const std::string& name : ignored) ignored_[plain_name(name)] = true;
+}
+
+std::string Likeness::renamed(std::string text,
+                              const std::map<std::string, std::string, std::less<>>& names) {
+  for (size_t at = 0; at < text.size() && !names.empty(); ++at) {
+    const auto found =
+        starts_word(text, at) ? names.find(uuid_at(std::string_view(text).substr(at))) : names.end();
+    if (found != names.end()) text.replace(at, found->first.size(), found->second);
   }
+  return text;
 }
 
 void Likeness::add_span(Time start, Time end) {
@@ -131,11 +139,12 @@ void Likeness::blur(Json& value, Strings& ids) const {
   if (value.is_number() && reading_at(to_text(value)) > 0) value = "<now>";
   if (!value.is_structured()) return;
   for (const auto& [name, each] : value.items()) {
-    if (!value.is_object() || !ignored_.contains(plain_name(name))) {
+    const Json& id = each.is_array() && each.size() == 1 ? each[0] : each;
+    const auto ignored = value.is_object() ? ignored_.find(plain_name(name)) : ignored_.end();
+    if (ignored == ignored_.end() || (!ignored->second && id.is_structured())) {
       blur(each, ids);
       continue;
     }
-    const Json& id = each.is_array() && each.size() == 1 ? each[0] : each;
     ids.push_back(id.is_string() ? id.get<std::string>() : "");
     each = "<id>";
   }

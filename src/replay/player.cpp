@@ -20,10 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool is_list(const Json& request) {
-  return member(request, "kind") == "mcp" && text_member(request, "method").ends_with("/list");
-}
-
 Likeness::Time time_of(const Json& line) {
   std::tm parts{};
   ::strptime(text_member(line, "timestamp_utc").c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
@@ -68,7 +64,10 @@ void Player::index() {
       exchanges_.push_back(
           {.request = {offset, text.size()}, .subject = subject_of(request), .is_list = is_list(request)});
       last = std::max(last, time_of(line));
-    } else if (const auto owner = by_number.find(member(line, "exchange")); owner != by_number.end()) {
+    } else if (const auto owner = by_number.find(member(line, "exchange"));
+               owner != by_number.end() &&
+               (!line.contains("status") ||
+                (line["status"].is_number_unsigned() && member(line, "headers").is_object()))) {
       Exchange& exchange = exchanges_[owner->second];
       exchange.parts.push_back({offset, text.size()});
       for (const char* ending : {"end", "status", "result", "error", "failure", "not_granted"})
@@ -92,7 +91,7 @@ void Player::index_likenesses() {
     }
     const Json request = request_of(exchanges_[i]);
     exact_[sha256_hex(to_text(request))].push_back(i);
-    alike_[sha256_hex(to_text(likeness(request)))].push_back(i);
+    alike_[sha256_hex(to_text(likeness_.of(request, exchanges_[i].ids)))].push_back(i);
   }
 }
 
@@ -126,29 +125,44 @@ std::optional<size_t> Player::list_for(const std::string& subject) const {
   return after == found->second.begin() ? *after : *std::prev(after);
 }
 
+// The first of those that share most ids with a request. An id that is the same in both runs was no fresh
+// one.
+std::optional<size_t> Player::best_of(std::deque<size_t>& candidates, const Strings& ids) const {
+  constexpr size_t kMostTried = 1000;
+  while (!candidates.empty() && exchanges_[candidates.front()].used) candidates.pop_front();
+  std::optional<size_t> best;
+  size_t most = 0;
+  for (size_t i = 0; i < std::min(candidates.size(), ids.empty() ? 1 : kMostTried); ++i) {
+    const Exchange& exchange = exchanges_[candidates[i]];
+    size_t shared = 0;
+    for (size_t at = 0; at < std::min(ids.size(), exchange.ids.size()); ++at) {
+      const auto now = renamed_.find(exchange.ids[at]);
+      shared += ids[at] == (now != renamed_.end() ? now->second : exchange.ids[at]) ? 1 : 0;
+    }
+    if (!exchange.used && (!best || shared > most)) std::tie(best, most) = std::pair(candidates[i], shared);
+  }
+  return best;
+}
+
 std::optional<size_t> Player::match(const Json& request) {
   if (alike_.empty() && lists_.empty()) index_likenesses();
   if (is_list(request)) return list_for(subject_of(request));
   Strings ids;
   const Json alike = likeness_.of(request, ids);
-  for (std::deque<size_t>* candidates :
-       {&exact_[sha256_hex(to_text(request))], &alike_[sha256_hex(to_text(alike))]}) {
-    while (!candidates->empty() && exchanges_[candidates->front()].used) candidates->pop_front();
-    if (candidates->empty()) continue;
-    Exchange& exchange = exchanges_[candidates->front()];
-    exchange.used = true;
-    ++used_;
-    reached_ = std::max(reached_, candidates->front() + 1);
-    Strings recorded_ids;
-    std::ignore = likeness_.of(request_of(exchange), recorded_ids);
-    for (size_t i = 0; i < std::min(ids.size(), recorded_ids.size()); ++i) {
-      const auto is_token = [](const std::string& id) { return id.size() >= 16 && is_word(id, "-_"); };
-      if (is_token(ids[i]) && is_token(recorded_ids[i]))
-        exchange.renamed.emplace_back(recorded_ids[i], ids[i]);
-    }
-    return candidates->front();
+  auto found = best_of(exact_[sha256_hex(to_text(request))], {});
+  if (!found) found = best_of(alike_[sha256_hex(to_text(alike))], ids);
+  if (!found) return std::nullopt;
+  Exchange& exchange = exchanges_[*found];
+  exchange.used = true;
+  ++used_;
+  reached_ = std::max(reached_, *found + 1);
+  const auto is_token = [](const std::string& id) { return id.size() >= 16 && is_word(id, "-_"); };
+  for (size_t i = 0; i < std::min(ids.size(), exchange.ids.size()); ++i) {
+    if (!is_token(ids[i]) || !is_token(exchange.ids[i]) || ids[i] == exchange.ids[i]) continue;
+    exchange.renamed.emplace_back(exchange.ids[i], ids[i]);
+    renamed_[exchange.ids[i]] = ids[i];
   }
-  return std::nullopt;
+  return found;
 }
 
 Json Player::parts(size_t exchange, size_t from) const {
@@ -161,7 +175,7 @@ Json Player::parts(size_t exchange, size_t from) const {
       for (size_t at = 0; (at = text.find(old_id, at)) != std::string::npos; at += new_id.size())
         text.replace(at, old_id.size(), new_id);
     }
-    parts.push_back(Json::parse(text));
+    parts.push_back(Json::parse(Likeness::renamed(std::move(text), renamed_)));
   }
   return parts;
 }

@@ -44,6 +44,10 @@ std::string without_boundary(std::string_view body, std::string_view content_typ
 
 }  // namespace
 
+bool is_list(const Json& request) {
+  return member(request, "kind") == "mcp" && text_member(request, "method").ends_with("/list");
+}
+
 Json stored_request(Json given, const Redactor& redactor) {
   const std::string type = text_member(given, "content_type");
   const std::string body = base64_decode(text_member(given, "base64")).value_or("");
@@ -85,13 +89,15 @@ void Recorder::take(Json message) {
   const std::uint64_t exchange = message.at("exchange");
   if (message.contains("request")) {
     const Json request = stored_request(message["request"], redactor_);
-    ++exchanges_;
+    if (!is_list(request)) ++exchanges_;
     if (!redactor_.empty() && request != stored_request(message["request"], Redactor())) ++masked_;
     return write({{"exchange", exchange}, {"timestamp_utc", utc_timestamp()}, {"request", request}});
   }
-  if (message.contains("base64"))
-    return write_bytes(exchange, redactor_.piece(base64_decode(text_member(message, "base64")).value_or(""),
-                                                 held_[exchange]));
+  if (message.contains("base64")) {
+    const std::string bytes = base64_decode(text_member(message, "base64")).value_or("");
+    if (redactor_.text(bytes) != bytes) ++masked_;
+    return write_bytes(exchange, redactor_.piece(bytes, held_[exchange]));
+  }
   release(exchange);
   for (Json& value : message) redactor_.apply(value);
   write(message);

@@ -68,19 +68,19 @@ Json output_of(const record::StoredRun& run) {
 
 }  // namespace
 
-Json heading_of(const record::StoredRun& run, bool alive) {
+Json heading_of(const record::StoredRun& run) {
   Json heading{{"name", run.directory.filename().string()}, {"directory", run.directory.string()}};
   for (const char* key : {"timestamp_utc", "exit_code", "duration_ms", "command"})
     heading[key] = member(run.metadata, key);
   std::string outcome = text_member(run.metadata, "outcome");
-  if (outcome.empty()) outcome = alive ? "running" : "killed";
+  if (outcome.empty()) outcome = record::is_going_on(run.directory) ? "running" : "killed";
   heading.update({{"outcome", outcome}, {"verdict", verdict_of(run.metadata, outcome)}});
   return heading;
 }
 
-Json digest_of(const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key,
+Json digest_of(const record::StoredRun& run, const std::optional<PublicKey>& key,
                const std::function<void(const Moment&)>& visit) {
-  Json digest = heading_of(run, alive);
+  Json digest = heading_of(run);
   digest.update(read_timeline(run, visit));
   const Json allowed = run.json("allowed.json");
   digest.update({{"verification", verification_of(run, key)},

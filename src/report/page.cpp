@@ -86,9 +86,9 @@ Json stream_of(const record::StoredRun& run, const char* name) {
 
 }  // namespace
 
-std::string page_of(const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key) {
+std::string page_of(const record::StoredRun& run, const std::optional<PublicKey>& key) {
   Rows rows;
-  Json data = digest_of(run, alive, key, [&](const Moment& moment) { rows.add(moment); });
+  Json data = digest_of(run, key, [&](const Moment& moment) { rows.add(moment); });
   size_t previews = 0;
   for (Json& file : data["output"]["files"]) {
     const std::string text =

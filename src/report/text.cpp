@@ -131,10 +131,13 @@ std::string digest_as_text(const Json& digest) {
 }
 
 std::string digest_as_markdown(const Json& digest) {
-  std::string text = fmt::format(
-      "### {} mcpsidecar: {}\n\n- **Run:** {}\n",
-      digest["exit_code"] == 0 && digest["verification"]["status"] != "failed" ? "✅" : "❌",
-      code_span(one_line(text_member(digest, "verdict"))), code_span(one_line(text_member(digest, "name"))));
+  const Json& status = digest["verification"]["status"];
+  std::string text = fmt::format("### {} mcpsidecar: {}\n\n- **Run:** {}\n",
+                                 digest["exit_code"] != 0 || status == "failed" ? "❌"
+                                 : status == "intact"                           ? "✅"
+                                                                                : "⚠️",
+                                 code_span(one_line(text_member(digest, "verdict"))),
+                                 code_span(one_line(text_member(digest, "name"))));
   for (const Row& row : rows_of(digest)) {
     text += fmt::format("- **{}{}:**", static_cast<char>(std::toupper(row.label[0])), row.label.substr(1));
     for (const std::string& line : row.lines)

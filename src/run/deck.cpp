@@ -63,12 +63,13 @@ void Deck::conclude(Summary& summary) {
       log::warning(
           "{} held the value of a from_host variable or a key. It is masked, so a replay won't see it "
           "change; `secret = false` keeps a variable's value",
-          count_of(recorder_->masked(), "request"));
+          count_of(recorder_->masked(), "message"));
   }
   if (!player_) return;
   if (!difference_ && summary.ending.exit_code == 0) difference_ = player_->unused();
-  summary.tape = {"replayed:", fmt::format("{} of {}, with no egress", player_->used(),
-                                           count_of(player_->size(), "exchange"))};
+  summary.tape = {"replayed:",
+                  fmt::format("{} of {} in {}", player_->used(), count_of(player_->size(), "exchange"),
+                              near_path(text_member(player_->describe(), "recording")).string())};
   if (!difference_) return;
   if (summary.ending.is_workloads_own()) summary.ending = differed(*difference_);
   const std::string patch = "--- recorded\n+++ this run\n" + difference_->hunks;

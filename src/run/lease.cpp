@@ -22,11 +22,6 @@ Lease::Lease(const std::string& run_id, const fs::path& run_directory)
 
 void Lease::release() { fs::remove(path_); }
 
-bool is_alive(const std::string& run_id) {
-  const Fd lease(::open((state_root() / "runs" / run_id).c_str(), O_RDONLY | O_CLOEXEC));
-  return lease && ::flock(lease.get(), LOCK_SH | LOCK_NB) != 0;
-}
-
 Swept sweep_dead_runs() {
   Swept swept;
   for (const auto& entry : fs::directory_iterator(state_directory("runs"))) {

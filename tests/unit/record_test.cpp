@@ -46,6 +46,18 @@ TEST(SquidLog, BecomesARecord) {
   EXPECT_TRUE(parse("Squid says something else").is_null());
 }
 
+TEST(Masking, FindsASecretInEachFormAndLeavesItsWordsAlone) {
+  const Redactor redactor(
+      {"read this document", "123456789", "-----BEGIN\nAAAABBBBCCCCDDDDEEEEFFFF\nGG\n-----END"});
+  Json event{{"arguments",
+              {123456789, "read+this+document", "a document",
+               "-----BEGIN\r\nAAAABBBBCCCCDDDDEEEEFFFF\r\nGG\r\n-----END"}},
+             {"result_preview", "cut at AAAABBBBCC"}};
+  mask_event(event, redactor);
+  EXPECT_EQ(event, (Json{{"arguments", {"[REDACTED]", "[REDACTED]", "a document", "[REDACTED]"}},
+                         {"result_preview", "cut at [REDACTED]"}}));
+}
+
 TEST(RunRecord, RecoveryRebuildsTheViewsFromAJournalWithATornLastLine) {
   const TemporaryDirectory base;
   const SigningKey key = SigningKey::generate();

@@ -63,6 +63,21 @@ TEST_F(Replay, AnIdOfTheRunMayDifferAndComesBackButAnUpstreamsMayNot) {
   EXPECT_EQ(reply_to(from, request_with("close " + kSecondId)), "done");
 }
 
+TEST_F(Replay, ConstantIdsTellRequestsApartAndAFreshOneIsRenamedInLaterAnswers) {
+  const auto ask = [](const std::string& account, int n) {
+    return request_with(to_text({{"account", account}, {"request_id", n}}));
+  };
+  record(ask(kFirstId, 1), "first");
+  record(ask(kSecondId, 2), "second");
+  record(request_with("make 99999999-2222-4333-8444-555555555555"));
+  record(request_with("list"), "99999999-2222-4333-8444-555555555555");
+  Player from = player();
+  EXPECT_EQ(reply_to(from, ask(kSecondId, 3)), "second");
+  EXPECT_EQ(reply_to(from, ask(kFirstId, 4)), "first");
+  EXPECT_EQ(reply_to(from, request_with("make 11111111-2222-4333-8444-555555555555")), "done");
+  EXPECT_EQ(reply_to(from, request_with("list")), "11111111-2222-4333-8444-555555555555");
+}
+
 TEST_F(Replay, OnlyATimeDuringEitherRunMayDiffer) {
   text_ = R"({"format":"mcpsidecar recording","format_version":1,"timestamp_utc":"2023-11-14T22:13:20.000Z"})"
           "\n";

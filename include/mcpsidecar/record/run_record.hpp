@@ -62,6 +62,8 @@ class RunRecord {
   void seal();
 
   fs::path directory_;
+  // Locked, which is how others see that the run is going on.
+  Fd folder_;
   Json metadata_;
   std::map<std::string, CallLog> calls_;
   SigningKey key_;

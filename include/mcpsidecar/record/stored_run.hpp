@@ -25,6 +25,9 @@ struct StoredRun {
   Json metadata;
 };
 
+// Whether a process is still writing it.
+bool is_going_on(const fs::path& run_directory);
+
 // The run directories under a base directory, oldest first.
 std::vector<fs::path> run_directories(const fs::path& base);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <set>
+#include <map>
 
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/base/text.hpp"
@@ -25,13 +25,17 @@ class Likeness {
   // `ids` gets the ids that were taken out, in order.
   [[nodiscard]] Json of(Json request, Strings& ids) const;
 
+  // `text`, with each UUID that is a key of `names` replaced.
+  static std::string renamed(std::string text, const std::map<std::string, std::string, std::less<>>& names);
+
  private:
   void blur(Json& value, Strings& ids) const;
   [[nodiscard]] std::string blurred(std::string_view text, Strings& ids) const;
   // How long the clock reading at the start of `text` is, or 0.
   [[nodiscard]] size_t reading_at(std::string_view text) const;
 
-  std::set<std::string> ignored_;
+  // By name, whether it is passed over whatever it holds. A request id is only if it is one plain value.
+  std::map<std::string, bool> ignored_;
   struct Span {
     // As 2026-01-31T09:05:00, and in seconds.
     std::string first;

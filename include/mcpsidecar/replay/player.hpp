@@ -29,7 +29,7 @@ class Player {
   // The first exchange that should have been asked for by the end of a run, and wasn't.
   [[nodiscard]] std::optional<Difference> unused() const;
 
-  // Lists aren't counted, since the sidecar fetches them when it sees fit.
+  // Without the lists.
   [[nodiscard]] size_t size() const;
   [[nodiscard]] size_t used() const { return used_; }
 
@@ -45,7 +45,8 @@ class Player {
     bool is_list = false;
     bool ended = false;
     bool used = false;
-    // The recorded run's ids, each with this run's.
+    // Those of its request; and once it is used, each with this run's.
+    Strings ids;
     std::vector<std::pair<std::string, std::string>> renamed;
   };
 
@@ -54,6 +55,7 @@ class Player {
   [[nodiscard]] std::string read(const Line& line) const;
   [[nodiscard]] Json request_of(const Exchange& exchange) const;
   [[nodiscard]] Json likeness(const Json& request) const;
+  std::optional<size_t> best_of(std::deque<size_t>& candidates, const Strings& ids) const;
   [[nodiscard]] std::optional<size_t> list_for(const std::string& subject) const;
 
   fs::path path_;
@@ -66,6 +68,8 @@ class Player {
   std::map<std::string, std::deque<size_t>> exact_;
   std::map<std::string, std::deque<size_t>> alike_;
   std::map<std::string, std::vector<size_t>> lists_;
+  // The pairs of all exchanges, since a later answer may repeat a UUID too.
+  std::map<std::string, std::string, std::less<>> renamed_;
   size_t used_ = 0;
   // One past the latest exchange that was asked for.
   size_t reached_ = 0;

@@ -16,6 +16,9 @@ inline constexpr int kFormatVersion = 1;
 // A request from the sidecar, as a recording has it: its body decoded, and its secrets masked.
 Json stored_request(Json given, const Redactor& redactor);
 
+// Such an exchange isn't counted, since the sidecar fetches a list when it sees fit.
+bool is_list(const Json& request);
+
 // Turns what the sidecar tapes into lines.
 class Recorder {
  public:
@@ -28,7 +31,7 @@ class Recorder {
   void finish();
 
   [[nodiscard]] size_t exchanges() const { return exchanges_; }
-  // How many requests had a secret.
+  // How many requests and parts of answers had a secret.
   [[nodiscard]] size_t masked() const { return masked_; }
 
  private:

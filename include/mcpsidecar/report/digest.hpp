@@ -7,12 +7,12 @@
 
 namespace mcpsidecar::report {
 
-// What `runs list --json` has for one run. `alive` is whether its process still runs.
-Json heading_of(const record::StoredRun& run, bool alive);
+// What `runs list --json` has for one run.
+Json heading_of(const record::StoredRun& run);
 
 // What `runs show --json` prints, and every other view is made of. The record is verified against `key`.
 Json digest_of(
-    const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key,
+    const record::StoredRun& run, const std::optional<PublicKey>& key,
     const std::function<void(const Moment&)>& visit = [](const Moment& /*unused*/) {});
 
 // Whether nothing in a digest calls for a look.

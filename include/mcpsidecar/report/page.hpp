@@ -5,6 +5,6 @@
 namespace mcpsidecar::report {
 
 // One HTML page that needs nothing else. The arguments are those of digest_of.
-std::string page_of(const record::StoredRun& run, bool alive, const std::optional<PublicKey>& key);
+std::string page_of(const record::StoredRun& run, const std::optional<PublicKey>& key);
 
 }  // namespace mcpsidecar::report

@@ -21,9 +21,6 @@ class Lease {
   Fd file_;
 };
 
-// Whether a run of this user still holds its lease.
-bool is_alive(const std::string& run_id);
-
 struct Swept {
   engine::Removed removed;
   size_t records = 0;
