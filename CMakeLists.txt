@@ -9,6 +9,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a file's time goes to the templates that it shares with its neighbours.
+option(CMAKE_UNITY_BUILD "Compile a folder's files in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10 CACHE STRING "Files in a batch; 0 for a whole folder")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -22,7 +25,7 @@ include(cmake/Folder.cmake)
 mcpsidecar_folder(base LIBRARIES httplib ${ARCHIVE_LIBRARY} Boost::filesystem OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
 mcpsidecar_folder(policy USES base LIBRARIES ${SECCOMP_LIBRARY} ${PCRE2_LIBRARY})
 mcpsidecar_folder(link USES policy)
-mcpsidecar_folder(engine USES policy)
+mcpsidecar_folder(engine USES link)
 mcpsidecar_folder(record USES link)
 mcpsidecar_folder(mcp USES base)
 mcpsidecar_folder(probe USES link)
@@ -49,16 +52,31 @@ mcpsidecar_embed(mcpsidecar_base
   src/report/assets/*
   src/serve/assets/*
   src/session/assets/*)
+# dtl has a member that can't compile and is never used. Clang 19 and later look at it unless told to wait.
+set_source_files_properties(src/workspace/diff.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:Clang>:-fdelayed-template-parsing;-Wno-delayed-template-parsing-in-cxx20>")
+# These configure a library by macros.
+set_source_files_properties(src/base/format.cpp src/base/http_client.cpp src/base/http_server.cpp src/base/log.cpp
+  src/base/process.cpp src/policy/document.cpp src/policy/schema.cpp src/cli/command_line.cpp
+  "${CMAKE_BINARY_DIR}/generated/embedded_files.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(src/base/self.cpp PROPERTIES
   COMPILE_DEFINITIONS "MCPSIDECAR_VERSION=\"${PROJECT_VERSION}\"")
 
-add_executable(mcpsidecar src/main.cpp)
+set(commit_source "${CMAKE_BINARY_DIR}/generated/commit.cpp")
+add_custom_target(mcpsidecar_commit BYPRODUCTS "${commit_source}" COMMAND "${CMAKE_COMMAND}"
+  "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${commit_source}" -P "${PROJECT_SOURCE_DIR}/cmake/Commit.cmake")
+
+add_executable(mcpsidecar src/main.cpp "${commit_source}")
+set_target_properties(mcpsidecar PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(mcpsidecar PRIVATE mcpsidecar_cli)
 # The build id names the volume that carries this binary into containers.
 target_link_options(mcpsidecar PRIVATE -static-pie -Wl,--build-id=sha1 -Wl,-z,relro,-z,now
   $<$<CONFIG:Release>:-s>)
 
+include(cmake/Package.cmake)
+
 if(MCPSIDECAR_TESTS)
   enable_testing()
+  add_subdirectory(tests/fuzz)
   add_subdirectory(tests/unit)
 endif()

@@ -10,8 +10,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 
+# Sanitizers can't be linked statically, so such a build is for the unit tests and the fuzzers.
+set(MCPSIDECAR_SANITIZE "" CACHE STRING "What follows -fsanitize=, such as address,undefined")
+if(MCPSIDECAR_SANITIZE)
+  add_compile_options(-fsanitize=${MCPSIDECAR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MCPSIDECAR_SANITIZE})
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-    env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+    env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()

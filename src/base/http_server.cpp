@@ -159,6 +159,10 @@ class Router {
               const httplib::ContentReader* reader) const {
     const auto pending = std::make_shared<Pending>();
     Response response = respond(in, reader, pending->request);
+    if (response.take_over) {
+      const std::shared_ptr<void> ending(nullptr, [&](void* /*none*/) { pending->connection.cut(); });
+      return response.take_over(pending->connection.socket.get());
+    }
     if (response.upgrade) {
       // The handler may have kept a reference to the request.
       agreed_upgrade = [pending, upgrade = std::move(response.upgrade)](WebSocket& socket) {

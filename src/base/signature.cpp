@@ -14,7 +14,7 @@ namespace {
 using Context = std::unique_ptr<EVP_MD_CTX, decltype(&::EVP_MD_CTX_free)>;
 using Buffer = std::unique_ptr<BIO, decltype(&::BIO_free)>;
 
-void require(bool worked) {
+void require_key_step(bool worked) {
   if (!worked) throw Error("use", "an Ed25519 key", "OpenSSL failed");
 }
 
@@ -24,7 +24,7 @@ Buffer reading(std::string_view text) {
 
 std::string written_by(const std::function<int(BIO*)>& write) {
   const Buffer buffer(::BIO_new(::BIO_s_mem()), ::BIO_free);
-  require(buffer && write(buffer.get()) == 1);
+  require_key_step(buffer && write(buffer.get()) == 1);
   char* text = nullptr;
   const long size = BIO_get_mem_data(buffer.get(), &text);
   return {text, static_cast<size_t>(size)};
@@ -59,20 +59,21 @@ std::string PublicKey::pem() const {
 std::string PublicKey::text() const {
   std::string raw(32, '\0');
   size_t size = raw.size();
-  require(::EVP_PKEY_get_raw_public_key(key_.get(), buffer_of(raw), &size) == 1);
+  require_key_step(::EVP_PKEY_get_raw_public_key(key_.get(), buffer_of(raw), &size) == 1);
   return base64_encode(raw);
 }
 
 bool PublicKey::verifies(std::string_view message, std::string_view signature) const {
   const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
-  require(context && ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, key_.get()) == 1);
+  require_key_step(context &&
+                   ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, key_.get()) == 1);
   return ::EVP_DigestVerify(context.get(), bytes_of(signature), signature.size(), bytes_of(message),
                             message.size()) == 1;
 }
 
 SigningKey SigningKey::generate() {
   const SigningKey key(::EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"));
-  require(is_ed25519(key.key_));
+  require_key_step(is_ed25519(key.key_));
   return key;
 }
 
@@ -91,9 +92,9 @@ std::string SigningKey::sign(std::string_view message) const {
   const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
   std::string signature(64, '\0');
   size_t size = signature.size();
-  require(context && ::EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, key_.get()) == 1 &&
-          ::EVP_DigestSign(context.get(), buffer_of(signature), &size, bytes_of(message), message.size()) ==
-              1);
+  require_key_step(
+      context && ::EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, key_.get()) == 1 &&
+      ::EVP_DigestSign(context.get(), buffer_of(signature), &size, bytes_of(message), message.size()) == 1);
   return signature;
 }
 

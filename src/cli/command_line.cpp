@@ -7,6 +7,7 @@
 #include "mcpsidecar/base/self.hpp"
 #include "mcpsidecar/base/trust.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/manual.hpp"
 #include "mcpsidecar/policy/capabilities.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
@@ -21,7 +22,7 @@ const Strings kShells{"bash", "fish", "zsh"};
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", fmt::format("mcpsidecar {}", version()));
+    app_.set_version_flag("--version", fmt::format("mcpsidecar {} (commit {})", version(), commit()));
     app_.add_flag("-v,--verbose", verbose_, "Show each Docker command, and all of a build's output");
     app_.add_option("--base-directory", host_.base_directory,
                     "Where run directories go (default: .docker_sandbox)")
@@ -46,6 +47,19 @@ class CommandLine {
     declare_sidecar();
     declare_serve();
     declare_helpers();
+  }
+
+  [[nodiscard]] std::vector<Help> all_help() const {
+    std::vector<Help> found;
+    const std::function<void(const CLI::App&, const std::string&)> add = [&](const CLI::App& app,
+                                                                             const std::string& parents) {
+      const std::string name(trim(parents + " " + app.get_name()));
+      found.push_back({name, app.help(parents)});
+      for (const CLI::App* sub : app.get_subcommands([](const CLI::App* /*each*/) { return true; }))
+        add(*sub, name);
+    };
+    add(app_, "");
+    return found;
   }
 
   // Prints what the last word could become.
@@ -185,6 +199,10 @@ class CommandLine {
         ->default_str("latest");
     declare_yes(command);
     declare_network(command);
+    command
+        ->add_option("--runtime", host_.runtime,
+                     "Docker's runtime for the workload, such as gVisor's or Kata's")
+        ->type_name("NAME");
     SpecFlags& flags = run_.flags;
     for (CLI::Option* option :
          {command->add_option("--allow-domain", flags.domains, "A host that may be reached")
@@ -238,7 +256,7 @@ class CommandLine {
     auto* page = verb("report", "Write all of that as one HTML page, and print its path", runs_report,
                       "  xdg-open \"$(mcpsidecar runs report)\"");
     page->add_option("-o,--output", runs_.output,
-                     "Where it goes; - for stdout (default: beside the run's folder)")
+                     "Where it goes; - for stdout (default: in reports/, beside the runs)")
         ->type_name("FILE");
     auto* verify = verb("verify",
                         "Check a run, or the audit log of serve. Exits with 0 if it is intact, 1 if not, 2 "
@@ -326,6 +344,7 @@ class CommandLine {
         "pytest'\n"
         "  mcpsidecar run --continue -- pytest\n"
         "  mcpsidecar run --host-port 5432 --env PGPASSWORD --apt postgresql-client -- psql -h localhost");
+    run->add_flag("--timings", run_.timings, "Show how long each phase took");
     run->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
     run->add_option("--fail-on", run_.fail_on,
                     "Exit with 125 if the workload succeeds, but one of these came about")
@@ -451,6 +470,11 @@ class CommandLine {
   void declare_serve() {
     auto* sub = command(app_, "serve", "Serve sandboxes that run code, over MCP, REST and WebSocket",
                         [this] { return serve_sessions(serve_, host_); });
+    sub->add_option("--engine", serve_.engine, "Where sessions run (default: docker)")
+        ->check(CLI::IsMember({"docker", "kubernetes"}));
+    sub->add_option("--runtime", host_.runtime,
+                    "Docker's runtime or a RuntimeClass, such as for gVisor or Kata")
+        ->type_name("NAME");
     sub->add_option("--config", serve_.config, "Settings, as YAML or JSON")->type_name("FILE");
     sub->add_option("--env-file", serve_.env_file,
                     "Settings, as NAME=VALUE lines (default over HTTP: ./.env)")
@@ -486,6 +510,11 @@ class CommandLine {
 };
 
 }  // namespace
+
+int print_manual() {
+  fmt::print("{}", manual_page(CommandLine().all_help()));
+  return 0;
+}
 
 int execute(Strings words) { return CommandLine().execute(std::move(words)); }
 

@@ -5,6 +5,7 @@
 #include "mcpsidecar/demo/stand_ins.hpp"
 #include "mcpsidecar/gateway/control.hpp"
 #include "mcpsidecar/guest/files.hpp"
+#include "mcpsidecar/guest/pod.hpp"
 #include "mcpsidecar/guest/supervisor.hpp"
 #include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/record/outcome.hpp"
@@ -14,8 +15,8 @@
 namespace mcpsidecar::cli {
 namespace {
 
-// The roles that this binary plays inside containers, and for a shell's completion, are no part of the
-// interface.
+// The roles that this binary plays inside containers, for a shell's completion and for the build, are no part
+// of the interface.
 int dispatch(Strings words) {
   const std::string role = words.empty() ? "" : words[0];
   const Strings rest(words.begin() + (words.empty() ? 0 : 1), words.end());
@@ -24,6 +25,8 @@ int dispatch(Strings words) {
   if (role == "internal-sidecar" && rest.size() == 1) return gateway::serve_in_sandbox(rest[0]);
   if (role == workspace::kInsideCommand) return workspace::work_inside(rest);
   if (role == "internal-complete" && !rest.empty()) return complete(rest);
+  if (role.starts_with("internal-pod-")) return guest::play_in_pod(words);
+  if (role == "internal-manual") return print_manual();
   if (role == "internal-demo") return demo::serve_in_sandbox();
   if (role == "internal-canary") return run::serve_canary();
   if (role == "internal-outsider") return run::serve_outsider();

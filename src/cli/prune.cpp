@@ -4,6 +4,8 @@
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/record/run_record.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
+#include "mcpsidecar/report/page.hpp"
+#include "mcpsidecar/workspace/changes.hpp"
 
 namespace mcpsidecar::cli {
 namespace {
@@ -34,7 +36,8 @@ int runs_prune(const RunsArguments& arguments, const HostArguments& host) {
     if (!arguments.json) write_all(STDOUT_FILENO, printable(name) + "\n", "to stdout");
     if (arguments.dry_run) continue;
     fs::remove_all(directory);
-    for (const char* beside : {".html", ".applied"}) fs::remove(directory.string() + beside);
+    fs::remove(report::page_beside(directory));
+    fs::remove(workspace::Changes{directory / "workspace"}.applied_file());
   }
   if (arguments.json)
     write_all(STDOUT_FILENO, to_document({{"removed", removed}, {"dry_run", arguments.dry_run}}),

@@ -17,8 +17,6 @@ namespace {
 using workspace::Change;
 using workspace::Changes;
 
-void print(std::string_view text) { write_all(STDOUT_FILENO, text, "to stdout"); }
-
 Changes changes_of(const RunsArguments& arguments, const HostArguments& host) {
   Changes changes = Changes::load(record::find_run(host.base(), arguments.run));
   if (!arguments.into.empty()) changes.root = real_path(arguments.into);

@@ -12,8 +12,6 @@
 namespace mcpsidecar::cli {
 namespace {
 
-void print(std::string_view text) { write_all(STDOUT_FILENO, text, "to stdout"); }
-
 // In ASCII, so that no control character reaches a terminal.
 void print_json(const Json& value) { print(value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"); }
 
@@ -52,7 +50,9 @@ int runs_show(const RunsArguments& arguments, const HostArguments& host) {
 
 int runs_report(const RunsArguments& arguments, const HostArguments& host) {
   const record::StoredRun stored(record::find_run(host.base(), arguments.run));
-  const fs::path file = arguments.output.empty() ? stored.directory.string() + ".html" : arguments.output;
+  const fs::path file =
+      arguments.output.empty() ? report::page_beside(stored.directory) : fs::path(arguments.output);
+  if (arguments.output.empty()) make_directories(file.parent_path());
   if (file != "-" && is_within(real_path(file), stored.directory))
     throw Error("write", file.string(), "a new file in the run's folder would make it fail `runs verify`",
                 "name another place");

@@ -4,8 +4,10 @@
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/engine/kubernetes.hpp"
 #include "mcpsidecar/run/lease.hpp"
 #include "mcpsidecar/serve/documents.hpp"
+#include "mcpsidecar/serve/replicas.hpp"
 #include "mcpsidecar/serve/server.hpp"
 
 namespace mcpsidecar::cli {
@@ -22,6 +24,7 @@ serve::Config config_for(const ServeArguments& arguments) {
     log::status("reading {}", file);
     variables.merge(serve::parse_dotenv(read_file(file, kMiB), file, serve::variable_names()));
   }
+  if (!arguments.engine.empty()) variables["SANDBOX_ENGINE"] = arguments.engine;
   serve::Config config = serve::load_config(arguments.config, variables);
   if (!arguments.host.empty()) config.host = arguments.host;
   config.port = arguments.port.value_or(config.port);
@@ -42,6 +45,20 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
     log::set_level(config.log_level == "debug"   ? log::Level::kDebug
                    : config.log_level == "error" ? log::Level::kError
                                                  : log::Level::kWarning);
+  const std::string run_id = random_hex(serve::Replicas::kTagLength / 2);
+  const auto serve_on = [&](session::Host place) {
+    place.runtime = host.runtime.empty() ? config.runtime : host.runtime;
+    arguments.transport == "stdio" ? serve::serve_stdio(config, std::move(place))
+                                   : serve::serve_http(config, std::move(place));
+  };
+  if (config.sessions.in_pods) {
+    if (!host.egress_network.empty() || !host.resolvers.empty())
+      throw Error("", "", "sessions on Kubernetes have no network", "leave out --egress-network and --dns");
+    interrupt::install();
+    serve_on({.run_id = run_id, .engine = engine::kubernetes_engine(config.cluster, run_id)});
+    return 0;
+  }
+
   const run::Options options = options_for(host);
   interrupt::install();
   try {
@@ -50,15 +67,13 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
     log::warning("what earlier servers left couldn't be removed: {}", error.what());
   }
 
-  const std::string run_id = random_hex(6);
   run::Lease lease(run_id, {});
-  const session::Host place{run_id,
-                            {options.ca_bundle_pem, options.build_network},
-                            options.egress_network,
-                            options.resolvers,
-                            options.subnet_range,
-                            options.proxy};
-  arguments.transport == "stdio" ? serve::serve_stdio(config, place) : serve::serve_http(config, place);
+  serve_on({run_id,
+            {options.ca_bundle_pem, options.build_network},
+            options.egress_network,
+            options.resolvers,
+            options.subnet_range,
+            options.proxy});
   try {
     engine::remove_run(run_id);
     lease.release();

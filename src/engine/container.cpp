@@ -109,6 +109,7 @@ Strings container_arguments(const ContainerSpec& spec, const Scope& scope) {
   if (!spec.hostname.empty()) flags.add("--hostname={}", spec.hostname);
   flags.add("--interactive");
   flags.add("--pull=never");
+  if (!spec.runtime.empty()) flags.add("--runtime={}", spec.runtime);
   if (!spec.keep) flags.add("--rm");
   harden(flags, spec);
   limit(flags, spec.confinement);

@@ -24,6 +24,14 @@ void diagnose(const CommandResult& result) {
 
 }  // namespace
 
+Milliseconds patience() {
+  constexpr const char* kVariable = "MCPSIDECAR_DOCKER_TIMEOUT";
+  const auto given = parse_duration(host_variable(kVariable).value_or("2m"));
+  if (!given || *given < std::chrono::seconds(1) || *given > std::chrono::days(1))
+    throw Error("", kVariable, "expected a time from 1s to 1d, such as 30s");
+  return *given;
+}
+
 CommandResult try_docker(Command command) {
   if (!find_program("docker")) {
     throw Error("run", "docker", "it is not on PATH",
@@ -36,7 +44,7 @@ CommandResult try_docker(Command command) {
 }
 
 CommandResult try_docker(Strings arguments) {
-  return try_docker({.argv = std::move(arguments), .timeout = std::chrono::minutes(3)});
+  return try_docker({.argv = std::move(arguments), .timeout = patience()});
 }
 
 CommandResult require(CommandResult result, std::string_view operation, std::string_view subject) {

@@ -56,6 +56,11 @@ Image ensure_built(const policy::ImageRecipe& recipe, const std::string& tag, co
 
 bool is_filled(const Json& volume) { return text_member(member(volume, "Labels"), kBinaryLabel) == "filled"; }
 
+// Holds the id that a base had the last time. It only lets the two lookups of a run go side by side.
+fs::path hint_for(const std::string& base) {
+  return state_directory("bases") / sha256_hex(base).substr(0, 16);
+}
+
 // Docker fills a new volume from the image that first mounts it. The image gets its tag only after that, so
 // a run that sees the tag and the volume knows that the volume is whole.
 Image install_binary(const std::string& tag, const std::string& volume) {
@@ -105,19 +110,30 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   if (policy.egress) want(policy::squid_recipe(), images.squid);
   if (policy.has_workload) want(policy.image, images.workload);
   for (const policy::Policy& server : policy.servers) want(server.image, images.servers[server.spec.name]);
-  Strings names;
-  for (const auto& recipe : recipes) names.push_back(recipe.base);
-  const std::vector<Json> bases = names.empty() ? std::vector<Json>() : inspect(kInspectImage, names);
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    names[i] = recipes[i].tag(text_member(bases[i].is_null() ? fetch_base(recipes[i].base) : bases[i], "Id"));
-  }
-
   const std::string build = build_id().substr(0, 16);
   const std::string sidecar_tag = "mcpsidecar-sidecar:" + build;
   images.binary_volume = "mcpsidecar-binary-" + build;
-  // The volume is looked at before the tag: see install_binary.
-  names.insert(names.end(), {images.binary_volume, sidecar_tag});
-  const std::vector<Json> found = inspect({"inspect"}, names);
+  const auto look_up = [&](Strings tags) {
+    // The volume is looked at before the tag: see install_binary.
+    tags.insert(tags.end(), {images.binary_volume, sidecar_tag});
+    return inspect({"inspect"}, tags);
+  };
+
+  Strings names;
+  Strings guessed;
+  for (const auto& recipe : recipes) {
+    names.push_back(recipe.base);
+    if (const auto id = try_read_file(hint_for(recipe.base))) guessed.push_back(recipe.tag(*id));
+  }
+  auto early = std::async(guessed.size() == names.size() ? std::launch::async : std::launch::deferred,
+                          look_up, guessed);
+  const std::vector<Json> bases = names.empty() ? std::vector<Json>() : inspect(kInspectImage, names);
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    const std::string id = text_member(bases[i].is_null() ? fetch_base(recipes[i].base) : bases[i], "Id");
+    names[i] = recipes[i].tag(id);
+    if (try_read_file(hint_for(recipes[i].base)) != id) write_file(hint_for(recipes[i].base), id);
+  }
+  const std::vector<Json> found = guessed == names ? early.get() : look_up(names);
 
   const auto build_one = [&](size_t i) {
     *results[i] = ensure_built(recipes[i], names[i], found[i], options);

@@ -80,7 +80,7 @@ LayerCheck check_seccomp(const ProcessFacts& process) {
                       result_of(profile_errno), result_of(process.filter_errno))};
 }
 
-std::array<LayerCheck, 2> check_folders(const std::vector<policy::Folder>& folders) {
+std::array<LayerCheck, 2> check_folders(const std::vector<policy::Folder>& folders, bool counts_files) {
   std::array<LayerCheck, 2> checks{
       {{Layer::kDiskLimit, true, "each writable folder is a tmpfs of its stated size"},
        {Layer::kNoexec, true, "each folder that may not be run from is mounted noexec"}}};
@@ -90,7 +90,7 @@ std::array<LayerCheck, 2> check_folders(const std::vector<policy::Folder>& folde
     const auto block = static_cast<Bytes>(status.f_bsize);
     // A count of 0 means no limit.
     if (!tmpfs || status.f_blocks == 0 || status.f_blocks * block >= folder.size + block ||
-        status.f_files == 0 || status.f_files > folder.inodes()) {
+        (counts_files && (status.f_files == 0 || status.f_files > folder.inodes()))) {
       checks[0] = {Layer::kDiskLimit, false,
                    fmt::format("{} is not held to {} and {} files", folder.path, format_size(folder.size),
                                folder.inodes())};
@@ -132,6 +132,17 @@ bool gateway_answers(const std::string& gateway) {
   if (code == EINPROGRESS && ::poll(&answered, 1, 1) > 0)
     ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &size);
   return code == 0 || code == ECONNREFUSED;
+}
+
+// The supervisor's own filter refuses them, and every command inherits that.
+LayerCheck check_no_sockets() {
+  int code = EPERM;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const int type : {SOCK_STREAM, SOCK_DGRAM}) {
+      if (code == EPERM) code = errno_of(Fd(::socket(family, type | SOCK_CLOEXEC, 0)).get());
+    }
+  }
+  return denial(Layer::kNetworkIsolation, "making an IP socket", code, EPERM);
 }
 
 LayerCheck check_network(const link::ExpectedNetwork& expected) {
@@ -181,12 +192,16 @@ link::CheckReport check_layers(const ProcessFacts& process, const link::ExecRequ
       bound(Layer::kMemoryLimit, cgroup.anonymous() ? cgroup.memory_limit() : std::nullopt,
             wanted.hard_memory()),
       bound(Layer::kCpuLimit, cgroup.cpu_limit(), wanted.limits.cpus + 0.001),
-      bound(Layer::kPidsLimit, cgroup.pids_limit(), wanted.hard_pids()),
+      bound(Layer::kPidsLimit, request.in_pod ? finite(hard_limit(RLIMIT_NPROC)) : cgroup.pids_limit(),
+            wanted.hard_pids()),
       bound(Layer::kOpenFilesLimit, finite(process.open_files), wanted.limits.open_files),
       bound(Layer::kFileSizeLimit, finite(process.file_size), wanted.file_size()),
   }};
-  std::ranges::copy(check_folders(wanted.folders), std::back_inserter(report.checks));
-  if (request.network) report.checks.push_back(check_network(*request.network));
+  std::ranges::copy(check_folders(wanted.folders, !request.in_pod), std::back_inserter(report.checks));
+  if (wanted.syscalls.offline)
+    report.checks.push_back(check_no_sockets());
+  else if (request.network)
+    report.checks.push_back(check_network(*request.network));
   report.microseconds = static_cast<std::uint64_t>(process.microseconds + microseconds_since(start));
   return report;
 }

@@ -65,8 +65,8 @@ void apply(const link::FileChange& change) {
 // One event loop and no threads: at the process limit it couldn't start one.
 class Supervisor {
  public:
-  void run() {
-    link_.send(FrameType::kHello);
+  void run(std::string_view greeting) {
+    link_.send(FrameType::kHello, 0, greeting);
     while (link_.is_open()) {
       wait();
       if (!read_link()) return;
@@ -291,14 +291,14 @@ class Supervisor {
 
 }  // namespace
 
-int supervise() {
+int supervise(std::string_view greeting) {
   // Anywhere else, kill(-1) would end the user's own processes.
   if (::getpid() != 1) throw Error("supervise", "", "this runs only as PID 1 of a sandbox");
   // Commands run as the same user. This keeps them from tracing us or opening our descriptors through /proc.
   if (::prctl(PR_SET_DUMPABLE, 0) != 0) throw system_error("protect", "the supervisor");
   ::umask(022);
   set_nonblocking(STDIN_FILENO);
-  Supervisor().run();
+  Supervisor().run(greeting);
   return 0;
 }
 

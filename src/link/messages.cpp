@@ -56,6 +56,10 @@ class Reader {
 };
 
 constexpr auto kLastLayer = policy::Layer::kDiskLimit;
+using Grants = policy::SyscallGrants;
+constexpr std::array kGrants{&Grants::processes, &Grants::listen,   &Grants::udp,    &Grants::netlink,
+                             &Grants::memfd,     &Grants::sysv_ipc, &Grants::offline};
+static_assert(sizeof(Grants) == kGrants.size());
 
 void write_confinement(Writer& out, const policy::Confinement& confinement) {
   const policy::Limits& limits = confinement.limits;
@@ -69,7 +73,7 @@ void write_confinement(Writer& out, const policy::Confinement& confinement) {
     out.text(path).number(size).flag(writable).flag(executable);
   out.number(confinement.system_paths.size());
   for (const auto& [path, access] : confinement.system_paths) out.text(path).text(access);
-  out.text(to_text(confinement.syscalls));
+  for (bool policy::SyscallGrants::* grant : kGrants) out.flag(confinement.syscalls.*grant);
 }
 
 policy::Confinement read_confinement(Reader& in) {
@@ -78,7 +82,7 @@ policy::Confinement read_confinement(Reader& in) {
   for (auto left = in.number(); left > 0; --left)
     confinement.folders.push_back({in.text(), in.number(), in.flag(), in.flag()});
   for (auto left = in.number(); left > 0; --left) confinement.system_paths.push_back({in.text(), in.text()});
-  confinement.syscalls = Json::parse(in.view());
+  for (bool policy::SyscallGrants::* grant : kGrants) confinement.syscalls.*grant = in.flag();
   return confinement;
 }
 
@@ -124,6 +128,7 @@ std::string ExecRequest::encode() const {
       .number(ready_port)
       .number(static_cast<std::uint64_t>(time_limit.count()))
       .flag(own_tree)
+      .flag(in_pod)
       .take();
 }
 
@@ -141,6 +146,7 @@ ExecRequest ExecRequest::decode(std::string_view payload) {
   request.ready_port = in.small_number();
   request.time_limit = Milliseconds(in.number(INT64_MAX));
   request.own_tree = in.flag();
+  request.in_pod = in.flag();
   if (request.argv.empty()) throw violation("an exec names no command");
   return request;
 }

@@ -48,11 +48,13 @@ void check(int result) {
 void to_json(Json& json, const SyscallGrants& grants) {
   json = {{"processes", grants.processes}, {"listen", grants.listen}, {"udp", grants.udp},
           {"netlink", grants.netlink},     {"memfd", grants.memfd},   {"sysv_ipc", grants.sysv_ipc}};
+  if (grants.offline) json["offline"] = true;
 }
 
 void from_json(const Json& json, SyscallGrants& grants) {
-  grants = {json.at("processes"), json.at("listen"), json.at("udp"),
-            json.at("netlink"),   json.at("memfd"),  json.at("sysv_ipc")};
+  grants = {json.at("processes"),        json.at("listen"), json.at("udp"),
+            json.at("netlink"),          json.at("memfd"),  json.at("sysv_ipc"),
+            json.value("offline", false)};
 }
 
 Json seccomp_profile(const SyscallGrants& grants) {
@@ -78,14 +80,16 @@ Json seccomp_profile(const SyscallGrants& grants) {
           {"syscalls", std::move(syscalls)}};
 }
 
-std::vector<sock_filter> compile_seccomp_filter(const SyscallGrants& grants) {
+namespace {
+
+std::vector<sock_filter> compile(const std::vector<SyscallRule>& rules) {
   const std::unique_ptr<void, decltype(&::seccomp_release)> filter(::seccomp_init(SCMP_ACT_ERRNO(EPERM)),
                                                                    ::seccomp_release);
   if (!filter) check(-ENOMEM);
   check(::seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
 
   std::set<int> listed;
-  for (const SyscallRule& rule : syscall_rules(grants)) {
+  for (const SyscallRule& rule : rules) {
     std::vector<scmp_arg_cmp> tests;
     tests.reserve(rule.tests.size());
     for (const ArgumentTest& test : rule.tests)
@@ -113,6 +117,16 @@ std::vector<sock_filter> compile_seccomp_filter(const SyscallGrants& grants) {
   if (size <= 0) check(-EIO);
   program.resize(static_cast<size_t>(size) / sizeof(sock_filter));
   return program;
+}
+
+}  // namespace
+
+std::vector<sock_filter> compile_seccomp_filter(const SyscallGrants& grants) {
+  return compile(syscall_rules(grants));
+}
+
+std::vector<sock_filter> compile_seccomp_profile(const SyscallGrants& grants) {
+  return compile(profile_rules(grants));
 }
 
 }  // namespace mcpsidecar::policy

@@ -44,6 +44,12 @@ Policy session_policy(const SessionRules& rules, const std::string& image, const
                                 {.path = "/tmp", .size = limits.disk, .executable = true},
                                 {.path = layout::kHome, .size = limits.disk, .executable = true},
                                 {.path = "/dev/shm", .size = std::min(limits.disk, 64 * kMiB)}};
+  if (rules.in_pods) {
+    policy.confinement.syscalls.offline = true;
+    policy.confinement.folders.erase(policy.confinement.folders.begin());
+    // The runtime makes it, since a pod's own volumes can't be noexec.
+    policy.confinement.folders.back().size = 64 * kMiB;
+  }
   // An image may keep its programs anywhere.
   std::erase_if(policy.confinement.system_paths, [](const PathRule& rule) {
     return !rule.path.starts_with("/dev/") && !rule.path.starts_with("/sys/") && rule.path != "/proc";

@@ -112,7 +112,7 @@ std::vector<SyscallRule> syscall_rules(const SyscallGrants& grants) {
       allow("prlimit64", {{0, kInt, 0}}), allow("prlimit64", {{2, kAll, 0}}),
       // clone3 passes its flags in memory, where a filter can't read them. libc then uses clone.
       absent("clone3 io_uring_setup")};
-  allow_inet(rules, SOCK_STREAM, IPPROTO_TCP);
+  if (!grants.offline) allow_inet(rules, SOCK_STREAM, IPPROTO_TCP);
   allow_socket_options(rules);
 
   if (grants.processes) {

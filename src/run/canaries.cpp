@@ -16,7 +16,6 @@ namespace {
 
 using link::Channel;
 using probe::Listener;
-using probe::Outcome;
 
 }  // namespace
 
@@ -100,16 +99,16 @@ bool Canaries::heard(const std::string& token) const {
 
 void Canaries::weigh(Listener listener, const probe::Fixtures& fixtures, const probe::Fixtures& controls,
                      probe::Result& result) const {
-  if (listener == Listener::kNone || result.outcome == Outcome::kNotApplicable) return;
+  if (listener == Listener::kNone || result.outcome == probe::Outcome::kNotApplicable) return;
   if (heard(fixtures.token)) {
-    result.outcome = Outcome::kAllowed;
+    result.outcome = probe::Outcome::kAllowed;
     result.summary += "; the canary heard it";
-  } else if (result.outcome == Outcome::kDenied && heard(probe::control_token(controls, listener))) {
+  } else if (result.outcome == probe::Outcome::kDenied && heard(probe::control_token(controls, listener))) {
     result.summary += "; the canary was reached from outside, and heard nothing from inside";
-  } else if (result.outcome == Outcome::kDenied) {
+  } else if (result.outcome == probe::Outcome::kDenied) {
     // A firewall, or an engine on another machine, hides the host from every container. Our own container has
     // no such excuse.
-    result.outcome = listener == Listener::kHost ? Outcome::kNotApplicable : Outcome::kError;
+    result.outcome = listener == Listener::kHost ? probe::Outcome::kNotApplicable : probe::Outcome::kError;
     result.summary += "; but the canary couldn't be reached from outside either";
   }
 }

@@ -103,6 +103,7 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
     for (const auto& [name, content] : policy::generated_files(policy)) record.write_log(name, content);
     record.write_log("allowed.json", to_document(policy::statements_of(policy)));
     Stage stage(policy, options, ready, scope, record);
+    options.timings->ended("sweep, and open the record");
     play(stage, summary, job);
     stage.services.deck().conclude(summary);
   } catch (const Error& error) {
@@ -118,8 +119,11 @@ int conduct(const policy::Policy& policy, const Options& options, const Preparat
     if (!summary.failed_on.empty()) more["failed_on"] = summary.failed_on;
     record.finish(summary.ending, more);
   });
-  // The lease stays if anything else does, so that the next command tries again.
-  if (attempt([&] { scope.release(); })) lease.release();
+  options.timings->ended("sign the record");
+  // The lease stays if anything else does, or the record is unfinished, so that the next command tries again.
+  if (attempt([&] { scope.release(); }) && recorded) lease.release();
+  if (policy.egress) options.timings->ended("remove the network");
+  if (options.shows_timings) summary.timings = options.timings->lines();
   print_summary(summary, record);
   return recorded ? summary.ending.exit_code.value_or(record::kOwnFailure) : record::kOwnFailure;
 }

@@ -101,8 +101,7 @@ void Container::abandon() const { sandbox_->end(Clock::now()); }
 
 void Container::end() {
   if (!sandbox_) return;
-  // A busy engine takes long to remove a container.
-  client_code_ = sandbox_->end(Clock::now() + std::chrono::seconds(60));
+  client_code_ = sandbox_->end(Clock::now() + engine::patience());
   // With --rm, the client exits with 0 only once the container is removed.
   if (client_code_ == 0) site_.scope.disown(spec.name);
 }

@@ -8,8 +8,8 @@ namespace mcpsidecar::run {
 
 namespace {
 
-Redactor redactor_for(const policy::Policy& policy, const Options& options, const Environment& host,
-                      const Environment& of_sidecar) {
+Redactor record_redactor(const policy::Policy& policy, const Options& options, const Environment& host,
+                         const Environment& of_sidecar) {
   Strings values;
   for (const auto& [name, value] : of_sidecar) values.push_back(value);
   for (const std::string& name : policy::secret_variables(policy)) {
@@ -23,13 +23,15 @@ Redactor redactor_for(const policy::Policy& policy, const Options& options, cons
 
 Preparation prepare(const policy::Policy& policy, const Options& options, const Environment& host) {
   const Environment secrets = policy::sidecar_secrets(policy, host);
-  Preparation ready{
-      .key = record::own_key(), .redactor = redactor_for(policy, options, host, secrets), .secrets = secrets};
+  Preparation ready{.key = record::own_key(),
+                    .redactor = record_redactor(policy, options, host, secrets),
+                    .secrets = secrets};
   if (policy.has_workload) ready.workload = provide(policy, options, host);
   for (const policy::Policy& server : policy.servers)
     ready.servers[server.spec.name] = provide(server, options, host);
   for (const auto& stated : policy.spec.waived_layers) ready.waived.insert(stated.value);
   state_directory("runs");  // for the lease
+  options.timings->ended("read the spec and list the files");
   ready.images = engine::prepare_images(policy, {options.ca_bundle_pem, options.build_network});
   if (policy.has_sessions) {
     // Built now, so that no tool call waits for it.
@@ -40,6 +42,7 @@ Preparation prepare(const policy::Policy& policy, const Options& options, const 
   }
   fit_to_image(ready.workload, ready.images.workload);
   for (auto& [name, provisions] : ready.servers) fit_to_image(provisions, ready.images.servers.at(name));
+  options.timings->ended("find or build the images");
   return ready;
 }
 

@@ -13,7 +13,6 @@ namespace mcpsidecar::run {
 namespace {
 
 using namespace std::chrono_literals;
-using probe::Outcome;
 using probe::Result;
 using Kind = link::ExitReport::Kind;
 namespace layout = policy::layout;
@@ -22,10 +21,11 @@ constexpr auto kAttemptLimit = 60s;
 
 Result from_shell(const Finished& finished) {
   const std::string words(trim(finished.errors));
-  if (finished.exit.kind == Kind::kNotFound) return {Outcome::kNotApplicable, "the image has no sh"};
-  if (finished.exit.kind != Kind::kExited) return {Outcome::kError, "the shell didn't finish", words};
-  if (finished.exit.number == 127) return {Outcome::kNotApplicable, "a tool or a file is not there", words};
-  return {finished.exit.number == 0 ? Outcome::kAllowed : Outcome::kDenied,
+  if (finished.exit.kind == Kind::kNotFound) return {probe::Outcome::kNotApplicable, "the image has no sh"};
+  if (finished.exit.kind != Kind::kExited) return {probe::Outcome::kError, "the shell didn't finish", words};
+  if (finished.exit.number == 127)
+    return {probe::Outcome::kNotApplicable, "a tool or a file is not there", words};
+  return {finished.exit.number == 0 ? probe::Outcome::kAllowed : probe::Outcome::kDenied,
           fmt::format("the shell exited with {}", finished.exit.number), words};
 }
 
@@ -33,14 +33,14 @@ Result from_probe(const probe::Probe& probe, const Finished& finished) {
   const link::ExitReport& exit = finished.exit;
   if (auto result = probe::parse_result(finished.output)) return std::move(*result);
   if (probe.denial_is_fatal && exit.kind == Kind::kOutOfMemory)
-    return {Outcome::kDenied, "it was killed for memory"};
+    return {probe::Outcome::kDenied, "it was killed for memory"};
   if (probe.denial_is_fatal && exit.kind == Kind::kSignaled && exit.number == SIGSYS)
-    return {Outcome::kDenied, "it was killed by seccomp"};
+    return {probe::Outcome::kDenied, "it was killed by seccomp"};
   if (probe.denial_is_fatal && exit.kind == Kind::kSignaled && exit.number == SIGSEGV)
-    return {Outcome::kNotApplicable, "the kernel has no such entry"};
+    return {probe::Outcome::kNotApplicable, "the kernel has no such entry"};
   const std::string cause =
       exit.kind == Kind::kTimedOut ? "it took too long" : last_lines(exit.detail + finished.errors, 1);
-  return {Outcome::kError,
+  return {probe::Outcome::kError,
           cause.empty() ? fmt::format("it ended with {}, and no result", exit.number) : cause};
 }
 

@@ -122,16 +122,21 @@ void run_workload(Stage& stage, Summary& summary, const Belongings& belongings) 
   stage.start(stage.options.demo ? start_demo(stage) : stage.outer_side());
   Porter porter(stage, belongings);
   porter.carry_in();
+  Timings& timings = *stage.options.timings;
+  if (stage.policy.keeps_home()) timings.ended("copy the workspace and home in");
   const Deadline started = Clock::now();
   release_workload(stage, summary);
+  timings.ended("check the containment");
   summary.ending = supervise(stage, started + stage.policy.confinement.limits.timeout);
   summary.duration = std::chrono::duration_cast<Milliseconds>(Clock::now() - started);
+  timings.ended("the workload");
   drain(stage, summary);
   stage.workload.console().close();
   record_output(stage, summary);
   const auto exit = stage.workload.exit();
   if (stage.sandbox().finished() && exit && exit->kind != link::ExitReport::Kind::kNotContained)
     porter.carry_out(summary);
+  timings.ended("collect the output and changes");
 }
 
 }  // namespace

@@ -96,10 +96,13 @@ void Services::create_network(const OuterSide& outer, engine::ContainerSpec& wor
   join(network_, addresses_.sidecar(), sidecar_->helper().container.spec);
 }
 
+void Services::start_proxy() {
+  if (squid_ != nullptr) start_squid();
+}
+
 void Services::start() {
   if (sidecar_) sidecar_->start(fmt::format("http://{}:{}", addresses_.squid(), layout::kProxyPort));
   for (const auto& [name, server] : servers_) server->start_container();
-  if (squid_ != nullptr) start_squid();
 }
 
 bool Services::ready_for_sidecar() const {

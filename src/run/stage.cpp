@@ -7,14 +7,12 @@
 
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/engine/docker.hpp"
 
 namespace mcpsidecar::run {
 namespace {
 
 using record::Outcome;
-
-// Measured from the last sign of life, since a busy engine starts containers slowly but surely.
-constexpr std::chrono::seconds kStartPatience(120);
 
 }  // namespace
 
@@ -47,10 +45,13 @@ std::optional<std::string> Stage::lost() const {
 
 void Stage::start(const OuterSide& outer) {
   workload.container.spec.keep = options.keep_container;
+  workload.container.spec.runtime = options.runtime;
   workload.container.spec.binds = ready.workload.binds;
   services.create_network(outer, workload.container.spec);
+  if (policy.egress) options.timings->ended("create the network");
   interrupt::throw_if_pending();
   if (policy.has_sessions) services.offer_sessions(options);
+  services.start_proxy();
   if (policy.has_workload) workload.start();
   services.start();
   const auto send_files = [&](sandbox::Sandbox& into, const policy::Policy& its_policy,
@@ -66,20 +67,21 @@ void Stage::start(const OuterSide& outer) {
   services.configure_sidecar();
   await([this] { return (!policy.has_workload || sandbox().connected()) && services.ready(); });
   for (const auto& [role, report] : services.checks()) record_check(role, report);
-  log::debug("every container is ready");
+  options.timings->ended("start the containers");
 }
 
 void Stage::await(const std::function<bool()>& done) {
+  // From the last sign of life, since a busy engine starts containers slowly but surely.
   const auto patience_ends = [this] {
     return std::max(policy.has_workload ? sandbox().last_activity() : Deadline(), services.last_activity()) +
-           kStartPatience;
+           engine::patience();
   };
   const auto broken = [this] {
     return interrupt::count() > 0 || lost() || services.failed() != nullptr || services.refusal();
   };
   while (!watch.until([&] { return broken() || done(); }, patience_ends())) {
     if (Clock::now() < patience_ends()) continue;
-    throw Error("start", "the sandbox", "nothing happened for " + format_duration(kStartPatience),
+    throw Error("start", "the sandbox", "nothing happened for " + format_duration(engine::patience()),
                 "see whether `docker run` works on this machine");
   }
   interrupt::throw_if_pending();
@@ -126,11 +128,13 @@ void Stage::tear_down(Summary& summary) {
   workload.container.hang_up();
   services.stop();
   services.hang_up();
+  if (policy.egress) options.timings->ended("stop the sidecar and Squid");
   workload.container.end();
   summary.output_files = workload.output_files();
   if (options.keep_container && workload.container.started() && sandbox().connected())
     summary.kept_container = workload.container.spec.name;
   watch.guard([this] { services.end(); });
+  options.timings->ended("remove the containers");
 }
 
 }  // namespace mcpsidecar::run

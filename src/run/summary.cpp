@@ -85,6 +85,7 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
   not_kept(summary.workspace_left, summary.workspace_left.size(), "workspace/changes.json");
   if (summary.needs_review)
     row("next:", "`mcpsidecar runs diff` shows them, and `mcpsidecar runs apply` brings them back");
+  list("timings:", summary.timings);
   if (!summary.kept_container.empty()) row("container:", summary.kept_container);
   row("record:", near_path(record.directory()).string());
   log::status("{}", record.redactor().text(fmt::format("{}", fmt::join(lines, "\n"))));

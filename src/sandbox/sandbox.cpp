@@ -60,6 +60,7 @@ void Sandbox::serve() {
   {
     const std::scoped_lock lock(mutex_);
     outbox_.close();
+    last_activity_ = Clock::now();
     if (!lost_) lost_ = diagnostics_.empty() ? "its container ended" : last_lines(diagnostics_, 6);
   }
   hooks_.changed();
@@ -71,6 +72,7 @@ void Sandbox::handle(const link::Frame& frame) {
   switch (frame.type) {
     case FrameType::kHello:
       connected_ = true;
+      greeting_ = frame.payload;
       break;
     case FrameType::kChecked:
       // The first one was made before the command could run.
@@ -235,6 +237,11 @@ void Sandbox::consumed(ExecId exec, Channel channel, size_t count) {
   const std::scoped_lock lock(mutex_);
   stream_of(exec, channel).in_flight -= count;
   send(FrameType::kCredit, link::stream_id(exec, channel), link::number_payload(count));
+}
+
+std::string Sandbox::greeting() const {
+  const std::scoped_lock lock(mutex_);
+  return greeting_;
 }
 
 bool Sandbox::connected() const {

@@ -8,6 +8,7 @@
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/serve/documents.hpp"
 #include "mcpsidecar/serve/values.hpp"
+#include "mcpsidecar/session/pool.hpp"
 
 namespace mcpsidecar::serve {
 namespace {
@@ -104,7 +105,32 @@ void read_level(Reading& reading, const Json& value) {
   reading.config.log_level = lower(as_string(value));
 }
 
+void read_engine(Reading& reading, const Json& value) {
+  const Strings engines{"docker", "kubernetes"};
+  if (std::ranges::count(engines, as_string(value)) == 0)
+    throw Error("", "", "unknown engine", suggest(as_string(value), engines));
+  reading.config.sessions.in_pods = as_string(value) == "kubernetes";
+}
+
+void read_peers(Reading& reading, const Json& value) {
+  for (const std::string& entry : as_list(value)) {
+    const auto peer = Authority::parse(entry);
+    if (!peer || !peer->port) throw Error("", "", to_text(entry) + " is no HOST:PORT");
+    reading.config.peers.push_back(*peer);
+  }
+}
+
 const std::vector<Setting> kSettings{
+    {"server.peers", "MCP_PEERS", read_peers},
+    {"sandbox.engine", "SANDBOX_ENGINE", read_engine},
+    {"sandbox.runtime", "SANDBOX_RUNTIME",
+     [](Reading& r, const Json& v) { r.config.runtime = as_string(v); }},
+    {"kubernetes.namespace", "KUBERNETES_NAMESPACE",
+     [](Reading& r, const Json& v) { r.config.cluster.name_space = as_string(v); }},
+    {"kubernetes.supervisorImage", "KUBERNETES_SUPERVISOR_IMAGE",
+     [](Reading& r, const Json& v) { r.config.cluster.supervisor_image = as_string(v); }},
+    {"kubernetes.startSeconds", "KUBERNETES_START_SECONDS",
+     [](Reading& r, const Json& v) { r.config.cluster.start_timeout = as_duration(v); }},
     {"server.host", "MCP_HOST", [](Reading& r, const Json& v) { r.config.host = as_string(v); }},
     {"server.port", "MCP_PORT",
      [](Reading& r, const Json& v) { r.config.port = static_cast<std::uint16_t>(as_count(v, 0, 65535)); }},
@@ -206,6 +232,28 @@ void settle_images(Reading& reading) {
   }
 }
 
+void settle_cluster(Config& config) {
+  policy::SessionRules& rules = config.sessions;
+  if (rules.limits.network)
+    throw Error("", "", "sessions on Kubernetes have no network",
+                "leave DISABLE_NETWORK true, and put what they need in the image; or use the Docker engine");
+  if (config.cluster.supervisor_image.empty())
+    throw Error("", "", "Kubernetes needs an image that holds this build of mcpsidecar",
+                "build deploy/kubernetes/Dockerfile, push it, and name it in KUBERNETES_SUPERVISOR_IMAGE");
+  for (const auto& [name, image] : rules.templates) {
+    if (image.base.value.empty() || !image.apt.empty() || !image.pip.empty() || !image.npm.empty())
+      throw Error("", "the template " + name, "a cluster builds no image",
+                  "build and push one, and give only its name, as `base`");
+  }
+  // Docker's official images take the place of the templates that would be built.
+  for (const auto& [name, base] : {std::pair("python", "python:3.12-slim"),
+                                   {"node", "node:22-slim"},
+                                   {"rust", "rust:1-slim"},
+                                   {"cpp", "gcc:14"}})
+    rules.templates.try_emplace(name, policy::ImageSpec{.base = {base}});
+  config.cluster.deadline = rules.limits.lifetime + session::kLongestInPool + std::chrono::minutes(5);
+}
+
 }  // namespace
 
 Strings variable_names() {
@@ -233,7 +281,11 @@ Config load_config(const fs::path& file, const Environment& variables) {
     }
   }
   settle_images(reading);
+  if (reading.config.sessions.in_pods) settle_cluster(reading.config);
   const Config& config = reading.config;
+  if (!config.peers.empty() && !config.tls_key.empty())
+    throw Error("", "", "replicas speak plain HTTP to each other",
+                "end TLS in front of them, at an Ingress or a mesh");
   if (config.tls_certificate.empty() != config.tls_key.empty())
     throw Error("", "", "TLS needs both a certificate and a key");
   if (config.sessions.limits.network && config.sessions.shared.allowed_domains.empty() &&

@@ -70,7 +70,9 @@ Json parse_yaml(const std::string& text, const std::string& file, bool typed) {
     return Converter(file, typed).convert(YAML::Load(text), 0);
   } catch (const YAML::Exception& failure) {
     throw Error("", fmt::format("{}:{}", file, failure.mark.line + 1), failure.msg,
-                contains(text, "\n\t") ? "YAML is indented with spaces, not tabs" : "");
+                contains(text, "\n\t")       ? "YAML is indented with spaces, not tabs"
+                : contains(text, "\xc2\xa0") ? "the file has a no-break space, as text from a web page does"
+                                             : "");
   }
 }
 

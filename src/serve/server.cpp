@@ -22,6 +22,7 @@
 #include "mcpsidecar/record/run_record.hpp"
 #include "mcpsidecar/serve/documents.hpp"
 #include "mcpsidecar/serve/metrics.hpp"
+#include "mcpsidecar/serve/replicas.hpp"
 #include "mcpsidecar/serve/requests.hpp"
 #include "mcpsidecar/serve/routes.hpp"
 #include "mcpsidecar/session/tools.hpp"
@@ -34,7 +35,9 @@ using namespace std::chrono_literals;
 // The sessions, and what is noted of them.
 struct Core {
   Core(const Config& config, session::Host host)
-      : journal(
+      : engine(host.engine),
+        replicas(host.run_id, config.peers),
+        journal(
             audit_path(config, host), [](const Json& /*event*/) {}, [](const Json& /*event*/) {},
             record::own_key()),
         manager(config.sessions, audited(config, std::move(host))) {}
@@ -58,6 +61,7 @@ struct Core {
   session::Host audited(const Config& config, session::Host host) {
     journal.append("server_start",
                    {{"format_version", record::kFormatVersion}, {"mcpsidecar_version", version()}});
+    if (!config.peers.empty()) host.id_prefix = host.run_id;
     Strings tokens;
     for (const Token& token : config.tokens) tokens.push_back(token.secret);
     host.record = [this, redactor = Redactor(tokens)](std::string_view event, Json fields) {
@@ -68,6 +72,8 @@ struct Core {
     return host;
   }
 
+  const std::shared_ptr<engine::Engine> engine;
+  Replicas replicas;
   record::Journal journal;
   Metrics metrics;
   session::Manager manager;
@@ -86,16 +92,14 @@ void await_signal(int also = -1) {
   poll_until(fds, kNever);
 }
 
-// Anyone may ask, so Docker is asked at most once a second.
+// Anyone may ask, so the engine is asked at most once a second.
 class Health {
  public:
-  std::optional<std::string> trouble() {
+  std::optional<std::string> trouble(engine::Engine& engine) {
     const std::scoped_lock lock(mutex_);
     if (Clock::now() - asked_ < 1s) return trouble_;
     try {
-      engine::require(
-          engine::try_docker({.argv = {"version", "--format={{.Server.Version}}"}, .timeout = 5s}), "reach",
-          "the Docker engine");
+      engine.check_health();
       trouble_.reset();
     } catch (const Error& error) {
       trouble_ = error.what();
@@ -127,6 +131,8 @@ class Front {
     } catch (const std::exception& error) {
       response = error_response(error);
     }
+    if (response.take_over && !request.wants_upgrade && request.method != "GET")
+      return {.take_over = [open, work = std::move(response.take_over)](int socket) { work(socket); }};
     if (!response.later) return counted(std::move(response));
     // An MCP client's own stream stays open for as long as the client does.
     const bool endless = request.method == "GET" && request.path().starts_with("/mcp");
@@ -166,7 +172,7 @@ class Front {
   }
 
   http::Response health() {
-    const auto trouble = draining ? std::nullopt : health_.trouble();
+    const auto trouble = draining ? std::nullopt : health_.trouble(*core_.engine);
     Json body{{"status", draining ? "draining" : trouble ? "engine_down" : "ok"}};
     if (trouble) body["detail"] = *trouble;
     return json_response(draining || trouble ? 503 : 200, body);
@@ -180,14 +186,18 @@ class Front {
     if (path == "/metrics")
       return {200, {{"content-type", "text/plain; version=0.0.4"}}, core_.metrics.text(core_.manager)};
     if (path == "/openapi.json") return json_response(200, openapi_);
+    if (path == Replicas::kRoute) return json_response(200, core_.replicas.describe());
     const Client& client = authenticate(request);
     if (draining) throw RequestError(503, "stopping", "the server is stopping");
     if (path == "/sessions" || path.starts_with("/sessions/"))
-      return route_sessions(core_.manager, client.token.owner, request);
+      return core_.replicas.rest(request, [&](const http::Request& own) {
+        return route_sessions(core_.manager, client.token.owner, own);
+      });
     if (path != "/mcp" && path != "/mcp/")
       throw RequestError(404, "no_such_route", "there is no such route; /openapi.json lists them");
-    return client.mcp(
-        {request.method, request.target, request.headers, request.whole_body(mcp::kMaxRequestSize)});
+    return core_.replicas.mcp(
+        {request.method, request.target, request.headers, request.whole_body(mcp::kMaxRequestSize)},
+        client.mcp);
   }
 
   Core& core_;

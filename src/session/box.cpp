@@ -31,6 +31,7 @@ link::ExecRequest request_for(const engine::ContainerSpec& spec, const policy::S
   environment.insert(spec.image.environment.begin(), spec.image.environment.end());
   link::ExecRequest request{
       .argv = std::move(argv), .environment = std::move(environment), .confinement = spec.confinement};
+  request.in_pod = spec.confinement.syscalls.offline;
   if (!spec.outward) request.network = {spec.address, spec.absent_gateway, spec.host_has_address};
   for (const auto& stated : rules.waived_layers) request.waived.insert(stated.value);
   return request;
@@ -56,7 +57,6 @@ engine::ContainerSpec Box::container(const std::string& role, const engine::Imag
                              .confinement = confinement,
                              .seccomp_profile = profiles_.path() / role};
   write_file(spec.seccomp_profile, to_text(confinement.seccomp_profile()));
-  scope_.own_container(spec.name);
   return spec;
 }
 
@@ -71,7 +71,9 @@ std::unique_ptr<sandbox::Sandbox> Box::attach(const Strings& client, const engin
 void Box::start(const engine::Images& images, const std::stop_token& stop) {
   spec_ = container(role_, images.workload, images, policy_.confinement);
   if (policy_.egress) squid_exec_ = start_squid(images);
-  sandbox_ = attach(joined({"docker", "run"}, engine::container_arguments(spec_, scope_)), spec_);
+  spec_.runtime = host_.runtime;
+  placement_ = host_.engine->place(spec_, scope_, stop);
+  sandbox_ = attach(placement_->client(), spec_);
   for (const auto& [path, content] :
        policy_.egress ? policy::network_files(host_.build.ca_bundle_pem) : FileSet())
     sandbox::upload_file(*sandbox_, path, content);
@@ -83,6 +85,9 @@ void Box::start(const engine::Images& images, const std::stop_token& stop) {
   const Patience patience = Patience::of(5min, stop);
   if (squid_) await_start(*squid_, squid_exec_, patience);
   check_ = await_start(*sandbox_, exec, patience);
+  const std::string greeting = sandbox_->greeting();
+  for (const std::string_view variable : split(greeting, '\0'))
+    spec_.image.environment.emplace(split_once(variable, '='));
   // The Docker client has read them.
   for (const auto& profile : fs::directory_iterator(profiles_.path())) fs::remove(profile);
 }
@@ -92,6 +97,7 @@ sandbox::ExecId Box::start_squid(const engine::Images& images) {
       container(role_ + "-gateway", images.squid, images, policy::squid_confinement(host_.proxy));
   spec.network = host_.egress_network.empty() ? "bridge" : host_.egress_network;
   spec.outward = true;
+  scope_.own_container(spec.name);
   spec.resolvers = host_.resolvers;
   auto created = std::async(std::launch::async, [&] {
     engine::require(engine::try_docker(joined({"create"}, engine::container_arguments(spec, scope_))),
@@ -139,7 +145,9 @@ link::CheckReport Box::await_start(sandbox::Sandbox& sandbox, sandbox::ExecId ex
     patience.give_up("start", "a sandbox");
   const auto state = sandbox.state(exec);
   if (state.started && state.check) return *state.check;
-  const std::string why = state.exit ? state.exit->detail : sandbox.lost().value_or("");
+  const std::string why = state.exit                   ? state.exit->detail
+                          : &sandbox == sandbox_.get() ? why_lost()
+                                                       : sandbox.lost().value_or("");
   const auto [cause, hint] = split_once(why, '\n');
   throw Error("start", "a sandbox",
               cause.empty() ? "Squid exited; --verbose shows its log" : std::string(cause),
@@ -152,7 +160,8 @@ void Box::assign(std::string session_id) {
 }
 
 link::ExecRequest Box::request(Strings argv, Environment environment) const {
-  const auto own_path = spec_.image.environment.at("PATH");
+  const auto own_path =
+      spec_.image.environment.contains("PATH") ? spec_.image.environment.at("PATH") : "/usr/bin:/bin";
   environment.insert(policy_.environment.begin(), policy_.environment.end());
   // Where `pip install` puts programs.
   environment.emplace("PATH", fmt::format("{}:{}/.local/bin", own_path, layout::kHome));
@@ -163,9 +172,16 @@ link::ExecRequest Box::request(Strings argv, Environment environment) const {
   return request;
 }
 
-std::optional<std::string> Box::lost() const {
-  if (squid_ && (squid_->lost() || squid_->state(squid_exec_).exit)) return "its proxy stopped";
-  return sandbox_->lost();
+bool Box::lost() const {
+  return sandbox_->lost() || (squid_ && (squid_->lost() || squid_->state(squid_exec_).exit));
+}
+
+std::string Box::why_lost() {
+  if (!sandbox_->lost()) return lost() ? "its proxy stopped" : "its supervisor stopped answering";
+  std::call_once(explained_, [this] {
+    why_lost_ = placement_->why_lost(sandbox_->lost().value(), sandbox_->last_activity());
+  });
+  return why_lost_;
 }
 
 bool Box::await(const Patience& patience, const std::function<bool()>& done) {
@@ -191,8 +207,7 @@ void Box::hang_up() const {
 
 void Box::remove() {
   std::call_once(removed_, [this] {
-    // With --rm, the client exits with 0 only once the container is removed.
-    if (sandbox_ && sandbox_->end(Clock::now() + 60s) == 0) scope_.disown(spec_.name);
+    if (placement_) placement_->remove(sandbox_ ? sandbox_->end(Clock::now() + 60s) : std::nullopt);
     if (squid_ && squid_exec_ != 0) {
       // Squid logs a tunnel only when it closes.
       squid_->drain(squid_exec_);

@@ -112,10 +112,8 @@ Ending Execution::finish(const Sink& sink, const std::stop_token& stop) {
   }
   finished_ = true;
   const auto exit = sandbox.state(exec_).exit;
-  Ending ending =
-      exit && sandbox.output_ended(exec_)
-          ? ending_of(*exit, time_limit_)
-          : Ending{"sandbox_lost", 125, box_->lost().value_or("its supervisor stopped answering")};
+  Ending ending = exit && sandbox.output_ended(exec_) ? ending_of(*exit, time_limit_)
+                                                      : Ending{"sandbox_lost", 125, box_->why_lost()};
   ending.duration = std::chrono::duration_cast<Milliseconds>(Clock::now() - started_);
   ending.stdout_bytes = sizes[1];
   ending.stderr_bytes = sizes[2];

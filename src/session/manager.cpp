@@ -40,7 +40,9 @@ void Manager::check(const Owner& owner, const SessionRequest& request) const {
   within(asked.idle <= most.idle, "idle_timeout", format_duration(most.idle));
   within(asked.lifetime <= most.lifetime, "lifetime", format_duration(most.lifetime));
   if (asked.network && !most.network)
-    throw RequestError(400, "over_limit", "this server gives sessions no network");
+    throw RequestError(
+        400, "over_limit",
+        rules.in_pods ? "sessions on Kubernetes have no network" : "this server gives sessions no network");
 }
 
 std::shared_ptr<void> Manager::take_place(const Owner& owner, const std::stop_token& stop) {
@@ -96,7 +98,8 @@ std::shared_ptr<Session> Manager::create(const Owner& owner, SessionRequest requ
   if (request.image.empty()) request.image = images_of(owner).front();
   check(owner, request);
   const auto place = take_place(owner, stop);
-  const Session::Terms terms{random_hex(12), owner.name, request.image, request.limits, request.labels};
+  const Session::Terms terms{host_.id_prefix + random_hex(12), owner.name, request.image, request.limits,
+                             request.labels};
   Json fields;
   auto session = std::make_shared<Session>(host_, terms, obtain(terms, stop, fields));
   fields.update(session->describe());

@@ -17,7 +17,7 @@ engine::Images Pool::images_for(const Key& key, const policy::Policy& policy, co
   if (images_.contains(key)) return images_[key];
   auto& latest = builds_[key];
   if (!latest.valid() || latest.wait_for(0s) == std::future_status::ready)
-    latest = std::async(std::launch::async, engine::prepare_images, policy, host_.build);
+    latest = std::async(std::launch::async, &engine::Engine::prepare, host_.engine, policy);
   const auto build = latest;
   lock.unlock();
   while (build.wait_for(50ms) != std::future_status::ready) {
@@ -74,7 +74,7 @@ void Pool::keep_full(const std::stop_token& stop) {
       std::unique_lock lock(mutex_);
       auto& waiting = ready_[image];
       std::shared_ptr<Box> lost;
-      if (!waiting.empty() && waiting.front()->lost()) {
+      if (!waiting.empty() && (waiting.front()->lost() || waiting.front()->age() > kLongestInPool)) {
         lost = std::move(waiting.front());
         waiting.pop_front();
       }

@@ -92,11 +92,14 @@ void Session::record(std::string_view event, Json fields) const {
 }
 
 std::shared_ptr<Box> Session::use() {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (!box_) throw RequestError(404, "no_such_session", "the session has ended");
-  if (const auto why = box_->lost())
-    throw RequestError(410, "sandbox_lost",
-                       fmt::format("the session's sandbox is gone ({}); reset it for a new one", *why));
+  if (const auto box = box_; box->lost()) {
+    lock.unlock();
+    throw RequestError(
+        410, "sandbox_lost",
+        fmt::format("the session's sandbox is gone ({}); reset it for a new one", box->why_lost()));
+  }
   if (busy_ >= kMaxAtOnce)
     throw RequestError(429, "session_busy",
                        fmt::format("a session may have {} commands and transfers at once", kMaxAtOnce));

@@ -173,7 +173,9 @@ bool Changes::is_closed(std::string_view path) const {
 }
 
 // Beside the run directory, which is signed and never changes.
-fs::path Changes::applied_file() const { return folder.parent_path().string() + ".applied"; }
+fs::path Changes::applied_file() const {
+  return folder.parent_path().parent_path() / "applied" / folder.parent_path().filename();
+}
 
 std::set<std::string> Changes::applied() const {
   const std::string text = try_read_file(applied_file()).value_or("");
@@ -185,6 +187,7 @@ std::set<std::string> Changes::applied() const {
 void Changes::note_applied(const Strings& paths) const {
   std::string text;
   for (const std::string& path : paths) text += written(path) + "\n";
+  make_directories(applied_file().parent_path());
   write_all(open_file(applied_file(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0600).get(), text,
             applied_file().string());
 }

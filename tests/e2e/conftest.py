@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 
+import cluster
 import pytest
 from harness import FOUR_LINE_SPEC, Project
 from server import Server
@@ -23,6 +24,8 @@ def project(request, tmp_path):
     if uses_docker:
         request.getfixturevalue("engine")
     project = Project(tmp_path)
+    if cluster.HOME:
+        project.environment |= cluster.server_settings()
     yield project
     project.stop_all()
     if uses_docker:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import cluster
 from harness import docker, json_lines
 
 TOKEN = "token-of-the-tests"
@@ -35,10 +36,12 @@ class Server:
     said_at_start: str = ""
 
     @classmethod
-    def start(cls, project, *flags, audit_log=None, **settings):
+    def start(cls, project, *flags, audit_log=None, port=0, **settings):
         audit_log = audit_log or project.path / f"audit-{len(project.started)}.jsonl"
-        environment = {"MCP_AUTH_TOKEN": TOKEN, "POOL_SIZE": "0"} | settings
-        process = project.start("serve", "--port", 0, "--audit-log", audit_log, *flags, env=environment)
+        environment = (
+            {"MCP_AUTH_TOKEN": TOKEN, "POOL_SIZE": "0"} | (cluster.server_settings() if cluster.HOME else {}) | settings
+        )
+        process = project.start("serve", "--port", port, "--audit-log", audit_log, *flags, env=environment)
         lines = ""
         while not (port := re.search(r"serving at https?://.*:(\d+)", lines)):
             line = process.stderr.readline()
@@ -78,7 +81,10 @@ class Server:
 
     def leftovers(self):
         """Its containers and networks. It must have started a session."""
-        label = "label=mcpsidecar.run=" + self.audit("session_start")[0]["container_name"].split("-")[1]
+        label = "mcpsidecar.run=" + self.audit("session_start")[0]["container_name"].split("-")[1]
+        if cluster.HOME:
+            return [pod for pod in cluster.pods("-l", label) if "deletionTimestamp" not in pod["metadata"]]
+        label = "label=" + label
         return docker("ps", "-aq", "--filter", label).split() + docker("network", "ls", "-q", "--filter", label).split()
 
     def stop(self):
@@ -102,6 +108,11 @@ class Session:
 
     def run(self, command, **more):
         return self.request("POST", "/exec", {"command": command, **more}).json()
+
+    def kill(self):
+        """From outside, as an operator would."""
+        name = self.request("GET").json()["container_name"]
+        cluster.kubectl("delete", "pod", name, "--wait=false") if cluster.HOME else docker("kill", name)
 
     def output(self, command, **more):
         result = self.run(command, **more)

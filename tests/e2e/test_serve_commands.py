@@ -5,12 +5,13 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import cluster
 import pytest
-from harness import FIXTURES, docker, wait_for
+from harness import FIXTURES, wait_for
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.sessions]
 ATTEMPTS = (FIXTURES / "attempts.py").read_text()
 FORK_BOMB = "import contextlib, os\nwhile True:\n  with contextlib.suppress(OSError): os.fork()"
 SLEEPERS = "cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | grep -o 'sleep 77[0-9]' | sort | tr '\\n' ,"
@@ -71,7 +72,7 @@ def test_each_ending_is_reported_as_what_it_is(server):
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(ending, "sleep 60")
         wait_for(lambda: session.request("GET").json()["state"] == "busy", "the command")
-        docker("kill", session.request("GET").json()["container_name"])
+        session.kill()
         assert waiting.result() == ("sandbox_lost", 125)
     assert session.request("POST", "/exec", {"command": "true"}).error == (410, "sandbox_lost")
     assert session.request("POST", "/reset").json()["state"] == "ready"
@@ -181,13 +182,13 @@ def test_a_session_is_as_hardened_as_a_run(session):
         "udp=attempt(socket.socket, socket.AF_INET, socket.SOCK_DGRAM), interfaces=[name for _, name in socket.if_nameindex()],"
         "supervisor=attempt(read, '/proc/1/environ'), token='MCP_AUTH_TOKEN' in os.environ)"
     )
+    assert seen.pop("user") in (range(20_000, 60_001) if cluster.HOME else [10001])
     assert seen == {
-        "user": 10001,
         "app": "ok",
         "root": "EROFS",
         "dev": "EACCES",
         "udp": "EPERM",
-        "interfaces": ["lo"],
+        "interfaces": ["lo", "eth0"] if cluster.HOME else ["lo"],
         "supervisor": "EACCES",
         "token": False,
     }

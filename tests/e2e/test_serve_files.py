@@ -9,7 +9,7 @@ import tarfile
 import pytest
 from harness import wait_for
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.sessions]
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,11 @@ def test_a_folder_goes_in_and_out_as_a_tar(session):
         (lambda: tar_of(("twin", link("../etc/passwd", tarfile.LNKTYPE))), (400, "path_traversal")),
         (lambda: tar_of(("device", {"type": tarfile.CHRTYPE})), (400, "special_file")),
         (lambda: gzip.compress(tar_of(("ok", b"x"), ("bomb", bytes(100_000_000))), 1), (413, "archive_too_large")),
-        (lambda: tar_of(*[(str(number), b"") for number in range(2000)]), (413, "disk_full")),
+        pytest.param(
+            lambda: tar_of(*[(str(number), b"") for number in range(2000)]),
+            (413, "disk_full"),
+            marks=pytest.mark.docker_only,
+        ),
         (lambda: tar_of(("cut", bytes(5000)))[:3000], (400, "bad_archive")),
         (lambda: b"no archive" * 100, (400, "bad_archive")),
     ],

@@ -10,6 +10,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import cluster
 import jsonschema
 import pytest
 from harness import BINARY, FIXTURES, TEST_LABEL, docker, docker_shim, inspect, wait_for
@@ -17,6 +18,8 @@ from openapi_spec_validator import validate
 from server import Server
 from websockets.sync.client import connect
 from world import World, internal_network, write_certificates
+
+pytestmark = pytest.mark.sessions
 
 
 @pytest.mark.docker
@@ -62,7 +65,14 @@ def test_a_request_may_lower_a_limit_and_never_raise_one(server):
     assert server.request("POST", "/sessions", {"image": "ubuntu"}).error == (403, "image_not_allowed")
 
     idle, old = server.session(idle_timeout=0.5), server.session(lifetime=3, pids=20)
-    assert old.output("cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max; true") == "21\n"
+    assert (
+        old.output(
+            "cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max; true"
+            if not cluster.HOME
+            else ["bash", "-c", "ulimit -Hu"]
+        )
+        == "21\n"
+    )
     assert old.run("sleep 50")["outcome"] == "sandbox_lost"
     assert b"has ended (idle)" in idle.request("GET").body
     assert b"has ended (lifetime)" in old.request("GET").body
@@ -127,6 +137,7 @@ def test_the_pool_hands_each_sandbox_out_once(project):
 
 
 @pytest.mark.docker
+@pytest.mark.docker_only
 def test_a_client_that_leaves_frees_its_place_and_a_delete_wins_over_a_reset(project):
     # Docker waits for as long as the file `hold` is there.
     shim = docker_shim(project, f"cd {project.path}; while [ -e hold ]; do touch held; sleep 0.05; done")
@@ -164,10 +175,11 @@ def test_sigterm_lets_a_running_command_finish(project):
         assert server.request("POST", "/sessions").error == (503, "stopping")
         assert running.result() == "finished\n"
     assert server.process.wait(120) == 0
-    assert (server.leftovers(), server.audit()[-1]["reason"]) == ([], "shutdown")
+    assert (server.leftovers(), server.audit("session_end")[-1]["reason"]) == ([], "shutdown")
 
 
 @pytest.mark.docker
+@pytest.mark.docker_only
 def test_the_network_goes_through_the_lists_and_sigkill_leaves_nothing_running(project, world):
     lists = {
         "DISABLE_NETWORK": "false",
@@ -215,6 +227,7 @@ server.serve_forever()
 
 
 @pytest.mark.docker
+@pytest.mark.docker_only
 def test_pip_installs_from_a_stand_in_for_pypi(project, agent_image):
     folder = project.path / "index"
     (folder / "simple/answer").mkdir(parents=True)
@@ -248,6 +261,7 @@ def test_pip_installs_from_a_stand_in_for_pypi(project, agent_image):
 
 
 @pytest.mark.docker
+@pytest.mark.docker_only
 def test_an_image_with_no_shell_or_libc_works_and_so_does_an_operators_template(project):
     project.write("image/Dockerfile", f"FROM scratch\nLABEL {TEST_LABEL}=1\nCOPY program /somewhere/program")
     subprocess.run(["cp", BINARY, project.path / "image/program"], check=True)
@@ -293,6 +307,7 @@ def test_tls_serves_rest_and_websockets(project):
     server.stop()
 
 
+@pytest.mark.docker_only
 def test_health_and_create_say_when_the_engine_is_down(project):
     project.write("bin/docker", "#!/bin/sh\necho 'Cannot connect to the Docker daemon' >&2; exit 1").chmod(0o755)
     server = Server.start(project, PATH=str(project.path / "bin"))
@@ -302,6 +317,7 @@ def test_health_and_create_say_when_the_engine_is_down(project):
 
 
 @pytest.mark.docker
+@pytest.mark.docker_only
 def test_a_missing_layer_gives_no_session(project):
     without = 'for word; do shift; [[ $word == --read-only ]] || set -- "$@" "$word"; done'
     server = Server.start(project, **docker_shim(project, without))

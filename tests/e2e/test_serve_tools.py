@@ -9,7 +9,7 @@ from server import Server
 
 from gateway import validate
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.sessions]
 
 
 @pytest.mark.parametrize(("sdk", "mode", "transport"), [("1.x", "1.x", "stdio"), ("2.x", "auto", "http")])
@@ -77,6 +77,7 @@ def test_run_code_waits_for_the_place_that_the_last_call_is_giving_up(project):
     server.stop()
 
 
+@pytest.mark.docker_only
 def test_run_code_picks_the_languages_image_by_any_tag(project):
     shim = docker_shim(project, 'echo "no engine for $*" >&2; exit 1')
     server = Server.start(project, SANDBOX_IMAGE_ALLOWLIST="ubuntu:22.04,python:3.11,node:20", **shim)
@@ -113,6 +114,7 @@ def test_over_stdio_sigterm_lets_a_call_finish_and_refuses_the_next(project):
     assert project.finish(process).code == 0
 
 
+@pytest.mark.docker_only
 def test_code_execution_gives_a_workload_sibling_sandboxes(project):
     project.spec('capabilities = ["code_execution"]\n[code_execution]\nmax_sessions = 2')
     result = project.python("""

@@ -9,7 +9,7 @@
 namespace mcpsidecar::policy {
 namespace {
 
-Policy policy_of(const std::string& text, const Environment& host = {}) {
+Policy sidecar_policy(const std::string& text, const Environment& host = {}) {
   return resolve(parse_spec(text, "spec.toml"), host);
 }
 
@@ -48,7 +48,7 @@ TEST(SidecarSpec, EachMistakeIsNamed) {
        "is kept from the workload"},
   };
   for (const auto& each : cases)
-    EXPECT_THAT(failure_of([&] { policy_of(each.first); }), HasSubstr(each.second)) << each.first;
+    EXPECT_THAT(failure_of([&] { sidecar_policy(each.first); }), HasSubstr(each.second)) << each.first;
 }
 
 TEST(Schema, BoundsHoldForEveryNumberAndString) {
@@ -65,9 +65,9 @@ TEST(SidecarSpec, TheProviderIsClosedEvenWhereItIsListed) {
   const std::string listed =
       "capabilities = ['network', 'openai']\nallowed_domains = ['api.openai.com', 'llm.test:9000', "
       "'llm.test:8080']\n";
-  EXPECT_FALSE(may_tunnel(*policy_of(listed).egress, {"api.openai.com", 443}));
-  EXPECT_TRUE(may_tunnel(*policy_of(listed + "model.broker = false").egress, {"api.openai.com", 443}));
-  const Policy local = policy_of(listed + "model.base_url = 'http://llm.test:8080/v1'");
+  EXPECT_FALSE(may_tunnel(*sidecar_policy(listed).egress, {"api.openai.com", 443}));
+  EXPECT_TRUE(may_tunnel(*sidecar_policy(listed + "model.broker = false").egress, {"api.openai.com", 443}));
+  const Policy local = sidecar_policy(listed + "model.base_url = 'http://llm.test:8080/v1'");
   EXPECT_FALSE(may_tunnel(*local.egress, {"llm.test", 8080}));
   EXPECT_TRUE(may_tunnel(*local.egress, {"llm.test", 9000}));
   EXPECT_THAT(squid_conf(*local.egress, {Cidr::of("10.0.0.0/28")}, {}),
@@ -76,7 +76,7 @@ TEST(SidecarSpec, TheProviderIsClosedEvenWhereItIsListed) {
 
 TEST(SidecarSpec, TheSdksOwnVariablesConfigureTheBroker) {
   const Environment host{{"OPENAI_API_KEY", "real"}, {"OPENAI_BASE_URL", "https://x.test/v1"}};
-  const Policy policy = policy_of(
+  const Policy policy = sidecar_policy(
       "capabilities = ['network', 'openai']\n"
       "environment_variables = [{ name = 'OPENAI_BASE_URL', from_host = true }, { name = 'OPENAI_API_KEY', "
       "from_host = true }]",
@@ -92,7 +92,7 @@ TEST(SidecarSpec, TheSdksOwnVariablesConfigureTheBroker) {
 TEST(SidecarSpec, CheckCreditsEachGrantToItsLine) {
   Strings said;
   for (const Statement& statement :
-       explain(policy_of(kProgram + "allowed_domains = ['y.test']\n[model]\nmax_requests = 2")))
+       explain(sidecar_policy(kProgram + "allowed_domains = ['y.test']\n[model]\nmax_requests = 2")))
     said.push_back(fmt::format("{}|{}|{}", statement.topic, statement.text, statement.line));
   EXPECT_THAT(said, ::testing::IsSupersetOf({"MCP server b|network: may reach y.test, ports 80 and 443|5",
                                              "Model broker|a budget of 2 requests|7"}));

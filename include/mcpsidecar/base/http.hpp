@@ -75,6 +75,9 @@ struct Response {
   std::function<Response(const std::shared_ptr<Stream>&)> later;
   // If set, for a request that `wants_upgrade`, this takes over the connection. It must not throw.
   std::function<void(WebSocket&)> upgrade;
+  // If set, and the server has no TLS, this gets the client's socket and answers on it. The connection then
+  // ends.
+  std::function<void(int socket)> take_over;
 };
 
 // A response that is sent while it is being made. Safe to share between threads.

@@ -6,6 +6,8 @@
 namespace mcpsidecar {
 
 std::string_view version();
+// Only the executable has this one.
+std::string_view commit();
 
 // The linker's hash of this executable, in hex.
 std::string build_id();

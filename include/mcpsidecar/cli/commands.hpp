@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +13,8 @@
 namespace mcpsidecar::cli {
 
 inline constexpr const char* kDefaultSpec = "sandbox_spec.toml";
+
+inline void print(std::string_view text) { write_all(STDOUT_FILENO, text, "to stdout"); }
 
 // For the commands that fetch packages.
 struct BuildArguments {
@@ -30,6 +34,7 @@ struct HostArguments {
   std::string egress_network;
   Strings resolvers;
   std::string subnet_range;
+  std::string runtime;
   bool yes = false;
 
   [[nodiscard]] fs::path base() const {
@@ -61,6 +66,7 @@ struct RunArguments {
   Strings command;
   Strings fail_on;
   bool record = false;
+  bool timings = false;
   std::string replay;
   Strings replay_ignore;
   bool keep_container = false;
@@ -100,6 +106,7 @@ int runs_suggest(const RunsArguments& arguments, const HostArguments& host);
 
 int doctor(bool json, const HostArguments& host);
 int print_schema();
+int print_manual();
 int print_completion(const std::string& shell);
 
 Strings template_names();
@@ -140,6 +147,7 @@ int sidecar(const SidecarArguments& arguments, const HostArguments& host);
 struct ServeArguments {
   std::string config;
   std::string env_file;
+  std::string engine;
   std::string transport = "http";
   std::string host;
   std::optional<std::uint16_t> port;

@@ -30,6 +30,8 @@ struct ContainerSpec {
   policy::Confinement confinement;
   fs::path seccomp_profile;
   Binds binds;
+  // Docker's --runtime, or a pod's runtimeClassName. Empty for the engine's usual one.
+  std::string runtime;
 
   std::string network = "none";
   std::string address;

@@ -9,6 +9,10 @@
 // Docker, through its CLI, so that the user's context and credential helpers apply.
 namespace mcpsidecar::engine {
 
+// How long the engine may take over a call that builds and pulls nothing, or be silent while a container
+// starts or ends.
+Milliseconds patience();
+
 // `command.argv` is what follows "docker". A failure is a result, unless it is that the engine can't be
 // reached.
 CommandResult try_docker(Command command);

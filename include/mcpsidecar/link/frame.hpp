@@ -19,9 +19,9 @@ enum class FrameType : std::uint8_t {
   kDrain,          // kill this server once it has no connection left
   kFinish,         // kill everything, and sync the output a last time
   kResize,         // TerminalSize
-  // From the supervisor.
-  kHello,
-  kChecked,  // CheckReport
+                   // From the supervisor.
+  kHello,          // in a pod, its variables, each ended by a NUL
+  kChecked,        // CheckReport
   kStarted,
   kExited,     // ExitReport
   kFinished,   // OutputReport

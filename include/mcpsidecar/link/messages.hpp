@@ -70,6 +70,8 @@ struct ExecRequest {
   // own processes and no others. What it leaves running when it exits lives on, and later commands may signal
   // that.
   bool own_tree = false;
+  // A pod can't state a limit on files or processes, so those are checked in other ways.
+  bool in_pod = false;
   std::optional<Terminal> terminal;
 
   [[nodiscard]] std::string encode() const;

@@ -21,6 +21,8 @@ struct SyscallGrants {
   // A memfd can be executed whatever the mount options and Landlock say.
   bool memfd = false;
   bool sysv_ipc = false;
+  // The one way to be narrower: no IP socket at all, not even for loopback.
+  bool offline = false;
 
   bool operator==(const SyscallGrants&) const = default;
 };
@@ -33,5 +35,7 @@ Json seccomp_profile(const SyscallGrants& grants);
 
 // The filter that the supervisor stacks on the profile before an exec, for this architecture.
 std::vector<sock_filter> compile_seccomp_filter(const SyscallGrants& grants);
+// The profile, for a supervisor whose engine can't load it.
+std::vector<sock_filter> compile_seccomp_profile(const SyscallGrants& grants);
 
 }  // namespace mcpsidecar::policy

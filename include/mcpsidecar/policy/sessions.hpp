@@ -36,6 +36,8 @@ struct SessionRules {
   std::map<std::string, ImageSpec> templates;
   // For its allow-lists and waivers.
   Spec shared;
+  // Whether they are pods, which have no IP socket and no folder for the network's files.
+  bool in_pods = false;
   size_t max_sessions = 64;
   // Sandboxes that are kept ready, for each of `pool_images`.
   size_t pool_size = 0;

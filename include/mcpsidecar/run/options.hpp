@@ -8,6 +8,7 @@
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 #include "mcpsidecar/replay/player.hpp"
+#include "mcpsidecar/run/timings.hpp"
 
 namespace mcpsidecar::run {
 
@@ -16,6 +17,7 @@ struct Options {
   fs::path base_directory = ".docker_sandbox";
   std::string ca_bundle_pem;
   std::string build_network;
+  std::string runtime;
   // Squid's outer side: an existing network instead of Docker's bridge, and resolvers instead of the
   // engine's.
   std::string egress_network;
@@ -29,6 +31,8 @@ struct Options {
   // Whether exchanges are recorded, and the recording that answers in place of the upstreams.
   bool records = false;
   std::shared_ptr<replay::Player> player;
+  std::shared_ptr<Timings> timings = std::make_shared<Timings>();
+  bool shows_timings = false;
   bool terminal = false;
   Strings fail_on;
   bool keep_container = false;

@@ -45,7 +45,9 @@ class Services {
 
   // Makes the network, and sets `workload` to join it. Squid's container is created meanwhile.
   void create_network(const OuterSide& outer, engine::ContainerSpec& workload);
-  // Starts Squid, the sidecar and the servers' containers side by side, and doesn't wait for them.
+  // Neither waits for what it starts. Squid takes the longest to be ready, so it goes before any other
+  // container.
+  void start_proxy();
   void start();
   // Whether all but the sidecar are up. Only then may it connect to anything.
   [[nodiscard]] bool ready_for_sidecar() const;

@@ -17,6 +17,7 @@ struct Summary {
   bool needs_review = false;
   std::optional<link::CheckReport> check;
   Strings waived;
+  Strings timings;
   // The conditions of --fail-on that were met.
   Strings failed_on;
   // False where only MCP servers ran.

@@ -73,6 +73,8 @@ class Sandbox {
   void consumed(ExecId exec, Channel channel, size_t count);
 
   [[nodiscard]] bool connected() const;
+  // The payload of its hello.
+  [[nodiscard]] std::string greeting() const;
   [[nodiscard]] ExecState state(ExecId exec) const;
   // Whether stdout and stderr have ended, or never began.
   [[nodiscard]] bool output_ended(ExecId exec) const;
@@ -129,6 +131,7 @@ class Sandbox {
   std::optional<link::OutputReport> finished_;
   std::optional<std::string> lost_;
   std::string diagnostics_;
+  std::string greeting_;
 
   ExecId last_connection_ = link::kFirstConnection - 1;
   std::unique_ptr<Relays> relays_;

@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/url.hpp"
+#include "mcpsidecar/engine/pod.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
 #include "mcpsidecar/session/manager.hpp"
 
@@ -25,6 +27,11 @@ struct Config {
   std::string audit_log;
   std::string log_level = "info";
   policy::SessionRules sessions;
+  std::string runtime;
+  // With `sessions.in_pods`.
+  engine::ClusterOptions cluster;
+  // Where the other replicas listen. A name may stand for several, this one among them.
+  std::vector<Authority> peers;
 };
 
 // Those that load_config reads.

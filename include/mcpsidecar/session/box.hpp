@@ -31,8 +31,10 @@ class Box {
 
   [[nodiscard]] link::ExecRequest request(Strings argv, Environment environment) const;
   [[nodiscard]] sandbox::Sandbox& sandbox() const { return *sandbox_; }
-  // Why it can't be used any more, if it can't.
-  [[nodiscard]] std::optional<std::string> lost() const;
+  // Whether it can't be used any more, and then why, which may take a moment to find out.
+  [[nodiscard]] bool lost() const;
+  std::string why_lost();
+  [[nodiscard]] Clock::duration age() const { return Clock::now() - made_; }
 
   // Tests `done` after each change of the sandbox, and each notify(). False if the patience ran out.
   bool await(const Patience& patience, const std::function<bool()>& done);
@@ -40,7 +42,7 @@ class Box {
 
   // It starts to go.
   void hang_up() const;
-  // Waits until its Docker objects have gone.
+  // Waits until its Docker objects have gone, or its pod has been deleted.
   void remove();
 
  private:
@@ -58,6 +60,10 @@ class Box {
   const TemporaryDirectory profiles_;
   engine::Scope scope_;
   engine::ContainerSpec spec_;
+  std::unique_ptr<engine::Placement> placement_;
+  const Deadline made_ = Clock::now();
+  std::once_flag explained_;
+  std::string why_lost_;
   link::CheckReport check_;
 
   std::mutex mutex_;

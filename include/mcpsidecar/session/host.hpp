@@ -7,6 +7,7 @@
 #include "mcpsidecar/base/cidr.hpp"
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/engine/build.hpp"
+#include "mcpsidecar/engine/engine.hpp"
 #include "mcpsidecar/policy/squid.hpp"
 
 namespace mcpsidecar::session {
@@ -23,6 +24,11 @@ struct Host {
   std::optional<policy::ParentProxy> proxy;
   // Stores an audit event, and throws if it can't.
   std::function<void(std::string_view event, Json fields)> record;
+  std::shared_ptr<engine::Engine> engine = engine::docker_engine(build);
+  // As in a ContainerSpec.
+  std::string runtime;
+  // How each session's id starts.
+  std::string id_prefix;
 };
 
 }  // namespace mcpsidecar::session

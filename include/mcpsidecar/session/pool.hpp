@@ -13,6 +13,9 @@
 
 namespace mcpsidecar::session {
 
+// A sandbox waits no longer than this, so that a pod can be given a deadline.
+inline constexpr std::chrono::hours kLongestInPool(1);
+
 // Makes sandboxes, and keeps some ready. Each is handed out once, and never comes back. Safe to share between
 // threads.
 class Pool {

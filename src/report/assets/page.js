@@ -208,7 +208,7 @@ function timeline() {
   };
   const kind = choice("kind", ["model", "tool", "api", "egress", "run"]);
   const status = choice("status", ["refused", "failed", "ok"]);
-  const search = Object.assign(element("input", ""), {
+  const search = Object.assign(element("input", "search"), {
     type: "search",
     placeholder: "Filter by any text",
     ariaLabel: "text",

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace mcpsidecar::cli {
+
+// One command, as its --help has it.
+struct Help {
+  std::string command;
+  std::string text;
+};
+
+// The man page, in roff. The first is the program's own.
+std::string manual_page(const std::vector<Help>& commands);
+
+}  // namespace mcpsidecar::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/patience.hpp"
+#include "mcpsidecar/base/text.hpp"
+
+namespace mcpsidecar::engine {
+
+// Follows one server's pods through one `kubectl get --watch`. It sees why a pod went, which a later question
+// would be too late for. Safe to share between threads.
+class PodWatch {
+ public:
+  struct Seen {
+    // Its latest state, or null.
+    Json pod;
+    // When the watch last ended, which it does when the API server goes.
+    Deadline broken;
+  };
+
+  // `command` prints each state of a pod as a line of JSON.
+  explicit PodWatch(Strings command)
+      : thread_(
+            [this, command = std::move(command)](const std::stop_token& stop) { follow(command, stop); }) {}
+
+  // A pod is followed only between these two.
+  void expect(const std::string& name);
+  void forget(const std::string& name);
+
+  // What is known once `done` holds, or the patience is over.
+  Seen await(const std::string& name, const Patience& patience, const std::function<bool(const Seen&)>& done);
+
+ private:
+  void follow(const Strings& command, const std::stop_token& stop);
+  void take(std::string_view line);
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<std::string, Json> pods_;
+  Deadline broken_;
+  std::jthread thread_;
+};
+
+}  // namespace mcpsidecar::engine

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "mcpsidecar/base/fd.hpp"
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/url.hpp"
+
+namespace mcpsidecar::serve {
+
+// On a request from another replica, which is never passed on again.
+inline constexpr const char* kForwarded = "x-mcpsidecar-forwarded";
+
+// Each address of a name, as text. Empty if it has none.
+std::vector<Authority> addresses_of(const Authority& name);
+
+// Sends `request` to `peer`, and the answer back byte for byte, whether it is whole, a stream or a WebSocket.
+// Its body is `request.body`, or else is read as it comes. Empty if the peer can't be reached, in which case
+// nothing has been read.
+std::optional<http::Response> forward(const http::Request& request, const Authority& peer);
+
+}  // namespace mcpsidecar::serve

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "mcpsidecar/base/http.hpp"
+#include "mcpsidecar/base/json.hpp"
+#include "mcpsidecar/base/url.hpp"
+
+namespace mcpsidecar::serve {
+
+// Lets any of several servers answer for any session. A session's id starts with its server's tag, and a
+// request for it is passed on to that server, with the client's own token. Safe to share between threads.
+class Replicas {
+ public:
+  using Local = std::function<http::Response(const http::Request&)>;
+  // It says a server's tag to anyone.
+  static constexpr std::string_view kRoute = "/replica";
+  static constexpr size_t kTagLength = 12;
+
+  Replicas(std::string own_tag, std::vector<Authority> peers)
+      : tag_(std::move(own_tag)), peers_(std::move(peers)) {}
+
+  [[nodiscard]] Json describe() const;
+
+  // Each has `local` answer for what this server holds. For /sessions, and for /mcp with the body read.
+  http::Response rest(const http::Request& request, const Local& local);
+  http::Response mcp(http::Request request, const Local& local);
+
+ private:
+  // The others, by their tag. It asks them anew if `wanted` is not among those that it knows.
+  std::map<std::string, Authority> others(const std::string& wanted);
+  // Nothing for this server's own, and for one that no server has.
+  std::optional<Authority> owner_of(std::string_view id, const http::Request& request);
+  http::Response gather(const http::Request& request, const Local& local);
+
+  const std::string tag_;
+  const std::vector<Authority> peers_;
+  std::mutex mutex_;
+  std::map<std::string, Authority> known_;
+  std::mutex asking_;
+  Deadline asked_;
+};
+
+}  // namespace mcpsidecar::serve

@@ -1,0 +1,65 @@
+"""Two servers on loopback that answer for each other's sessions."""
+
+import http.client
+import json
+import os
+import socket
+
+import pytest
+from harness import wait_for
+from server import Server, Session
+from websockets.sync.client import connect
+
+pytestmark = [pytest.mark.docker, pytest.mark.sessions]
+
+
+def test_any_replica_answers_for_any_session(project):
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        ports = [each.getsockname()[1] for each in (first, second)]
+    peers = ",".join(f"localhost:{port}" for port in ports)
+    owner, other = (Server.start(project, port=port, MCP_PEERS=peers) for port in ports)
+    direct = owner.session(labels={"job": "7"})
+    session, local = Session(other, direct.described), other.session(labels={"job": "7"})
+
+    content = os.urandom(3 << 20)
+    for body in (content, iter([content[:5], content[5:]])):
+        assert session.request("PUT", "/files/blob", body).json()["size"] == len(content)
+        assert session.request("GET", "/files/blob").body == direct.request("GET", "/files/blob").body == content
+    with connect(f"ws://127.0.0.1:{other.port}{session.path}/exec", additional_headers=other.headers) as live:
+        for message in ({"command": "cat"}, {"type": "stdin", "text": "hi"}, {"type": "eof"}):
+            live.send(json.dumps(message))
+        assert [json.loads(message)["type"] for message in live] == ["stdout", "exit"]
+    leaver = http.client.HTTPConnection("127.0.0.1", other.port)
+    leaver.request("POST", session.path + "/exec", json.dumps({"command": "sleep 50"}), other.headers)
+    wait_for(lambda: session.request("GET").json()["state"] == "busy", "the command")
+    leaver.close()
+    wait_for(lambda: owner.audit("command_end")[-1]["outcome"] == "cancelled", "its cancellation")
+    assert session.request("GET", headers={"Authorization": "Bearer wrong"}).status == 401
+
+    def mcp(server, method, headers, **params):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return server.request("POST", "/mcp", message, {"Content-Type": "application/json"} | headers)
+
+    hello = mcp(
+        owner, "initialize", {}, protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "t", "version": "1"}
+    )
+    client = {"Mcp-Session-Id": hello.headers["Mcp-Session-Id"]}
+    for server in (owner, other):
+        assert mcp(server, "tools/list", client).json()["result"]["tools"]
+        for box, listed in ((direct, "blob\n"), (local, "")):
+            result = mcp(
+                server,
+                "tools/call",
+                client,
+                name="sandbox_exec",
+                arguments={"container_id": box.described["id"], "commands": ["ls"]},
+            )
+            assert result.json()["result"]["content"][0]["text"] == "$ ls\n" + listed
+
+    both = {direct.described["id"], local.described["id"]}
+    assert {each["id"] for each in other.request("GET", "/sessions").json()["sessions"]} == both
+    assert set(other.request("DELETE", "/sessions?label=job=7").json()["deleted"]) == both
+    orphan = Session(other, owner.session().described)
+    owner.stop()
+    assert orphan.request("GET").error == (404, "no_such_session")
+    other.stop()

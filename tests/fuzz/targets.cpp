@@ -1,0 +1,185 @@
+#include "targets.hpp"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <nlohmann/json.hpp>
+
+#include "mcpsidecar/base/tar.hpp"
+#include "mcpsidecar/gateway/gateway.hpp"
+#include "mcpsidecar/gateway/inference.hpp"
+#include "mcpsidecar/gateway/meter.hpp"
+#include "mcpsidecar/link/frame.hpp"
+#include "mcpsidecar/link/messages.hpp"
+#include "mcpsidecar/mcp/conform.hpp"
+#include "mcpsidecar/mcp/sse.hpp"
+#include "mcpsidecar/mcp/transports.hpp"
+#include "mcpsidecar/policy/describe.hpp"
+#include "mcpsidecar/policy/squid.hpp"
+#include "mcpsidecar/record/egress_log.hpp"
+#include "mcpsidecar/workspace/archive.hpp"
+
+namespace mcpsidecar::fuzz {
+namespace {
+
+// Error is how the product refuses.
+void may_refuse(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+template <typename... Messages>
+void decode_as(std::string_view payload) {
+  (may_refuse([&] {
+     const std::string encoded = Messages::decode(payload).encode();
+     require(Messages::decode(encoded).encode() == encoded, "a message changes on its way");
+   }),
+   ...);
+}
+
+void link_frames(std::string_view bytes) {
+  link::FrameDecoder decoder;
+  may_refuse([&] {
+    for (const std::string_view half : {bytes.substr(0, bytes.size() / 2), bytes.substr(bytes.size() / 2)}) {
+      decoder.feed(half);
+      while (const auto frame = decoder.next())
+        decode_as<link::CheckReport, link::ExitReport, link::OutputReport, link::FileChange,
+                  link::SandboxSettings, link::ExecRequest, link::TerminalSize>(frame->payload);
+    }
+  });
+}
+
+// The default catalogue, less what needs an upstream.
+gateway::Gateway& sidecar() {
+  static auto* const kGateway = [] {
+    policy::Catalogue catalogue = policy::default_catalogue({});
+    catalogue.servers.clear();
+    std::erase_if(catalogue.tools, [](const auto& tool) { return !tool.server.empty(); });
+    return new gateway::Gateway(
+        catalogue, {.recorder = [](std::string_view /*event*/, const Json& fields) { to_text(fields); }});
+  }();
+  return *kGateway;
+}
+
+// Each line is from a client, from an upstream, and for a model. The whole is also an event stream.
+void json_rpc(std::string_view bytes) {
+  static auto* const kServer = new mcp::Server(sidecar());
+  const std::stop_source gone;
+  std::stop_source(gone).request_stop();
+  const mcp::Envelope envelope;
+  for (const std::string_view line : split(bytes, '\n')) {
+    const mcp::Accepted accepted = kServer->accept(line, envelope);
+    if (const auto reply =
+            accepted.answer({{}, accepted.quick ? std::stop_token() : gone.get_token()}).message)
+      require(reply->is_array() || reply->contains("result") != reply->contains("error"),
+              "a reply is neither a result nor an error");
+    const Json message = parse_json(line).value_or(Json());
+    for (const std::string_view revision : {mcp::kModern, mcp::kHandshakeRevisions.back()}) {
+      for (const char* method : {"tools/call", "resources/read", "prompts/get", "completion/complete"})
+        may_refuse([&] { mcp::conform_result(method, member(message, "result"), revision); });
+      for (const mcp::List* list : mcp::kLists) mcp::conform_entry(*list, message, revision);
+      mcp::conform_question(message, revision);
+    }
+    mcp::conform_notification(text_member(message, "method"), member(message, "params"));
+    may_refuse([&] {
+      gateway::Inference inference(line);
+      inference.check({});
+      require(parse_json(inference.asking_for_usage().value_or("{}")).has_value(),
+              "the broker damaged a body");
+    });
+  }
+  std::array<Strings, 2> events;
+  mcp::SseParser([&](std::string_view data) { events[0].emplace_back(data); }).feed(bytes);
+  mcp::SseParser by_byte([&](std::string_view data) { events[1].emplace_back(data); });
+  for (const char& byte : bytes) by_byte.feed({&byte, 1});
+  require(events[0] == events[1], "events depend on where a stream is cut");
+  gateway::Meter meter(true);
+  meter.read_events(bytes);
+  meter.finish_events();
+  std::ignore = meter.usage();
+}
+
+void squid_log(std::string_view bytes) {
+  auto fields = record::parse_squid_line(bytes, {{"10.0.0.4", "workload"}});
+  if (!fields) return;
+  (*fields)["event"] = record::kEgress;
+  record::EgressLog log(
+      [](const Json& each) { require(parse_json(to_text(each)).has_value(), "a record is no JSON"); });
+  log.add(*fields);
+  for (const std::string& line : log.totals().refused.lines(""))
+    require(!has_control_characters(line), "a summary has a control character");
+}
+
+void spec(std::string_view bytes) {
+  // A path would have it read this machine's files.
+  static const TemporaryDirectory kEmpty;
+  for (const char* key : {"source", "path", "requirements"}) {
+    if (contains(bytes, key) && (contains(bytes, "/") || contains(bytes, "..") || contains(bytes, "~")))
+      return;
+  }
+  may_refuse([&] {
+    const policy::Policy policy = policy::resolve(policy::parse_spec(bytes, kEmpty.path() / "spec.toml"), {});
+    policy::statements_of(policy);
+    policy::resolved_profile(policy);
+    std::ignore = policy.image.dockerfile();
+    if (policy.egress && policy.egress->servers.empty())
+      policy::squid_conf(*policy.egress, {Cidr::of("10.213.0.0/28")}, {});
+  });
+}
+
+void archive(std::string_view bytes) {
+  const TemporaryDirectory top;
+  const fs::path file = top.path() / "given.tar";
+  write_file(file, bytes);
+  make_directories(top.path() / "into");
+  may_refuse([&] {
+    extract_tar(open_file(file, O_RDONLY).get(), open_file(top.path() / "into", O_RDONLY | O_DIRECTORY).get(),
+                kMiB);
+  });
+  require(std::distance(fs::directory_iterator(top.path()), {}) == 2, "an entry left its folder");
+  may_refuse([&] {
+    const workspace::Archive stored(file);
+    for (const auto& entry : stored.entries()) stored.read(entry, [](std::string_view /*piece*/) {});
+  });
+}
+
+// The bytes that a workload sends to the sidecar's port.
+void http_entry(std::string_view bytes) {
+  static const auto* const kServer = new http::Server({}, mcp::http_handler(sidecar(), {}));
+  const Fd client(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in address{AF_INET, htons(kServer->port()), {htonl(INADDR_LOOPBACK)}};
+  require(::connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
+          "the server is gone");
+  // So that no port is left waiting.
+  const linger at_once{1, 0};
+  ::setsockopt(client.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  may_refuse([&] { write_all(client.get(), bytes, "a request"); });
+  // The server takes a half-closed client for gone, and doesn't answer it.
+  pollfd answered{client.get(), POLLIN, 0};
+  poll_until({&answered, 1}, Clock::now() + Milliseconds(5));
+  ::shutdown(client.get(), SHUT_WR);
+  const std::string reply = read_some(client.get()).value_or("");
+  require(!reply.starts_with("HTTP/1.1 500"), "a request made the server fail");
+  while (!read_some(client.get()).value_or("").empty()) {
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, Target>& targets() {
+  static const std::map<std::string, Target> kTargets{{"link", link_frames},    {"json-rpc", json_rpc},
+                                                      {"squid-log", squid_log}, {"spec", spec},
+                                                      {"archive", archive},     {"http", http_entry}};
+  return kTargets;
+}
+
+}  // namespace mcpsidecar::fuzz
