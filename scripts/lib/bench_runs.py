@@ -1,38 +1,138 @@
-"""Times runs of the repository's spec. Every figure is the median of interleaved rounds, with the images built."""
+"""Times runs beside a bare `docker run --rm` of the same image. Each figure is the median of interleaved rounds."""
 
 import json
+import os
+import re
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-BINARY = "build/mcpsidecar"
-ROUNDS = 5
+BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")).resolve()
+Command = list[str | Path]
+# A tool that is defined in the sidecar, so that a run has both helpers and needs no upstream.
+WITH_HELPERS = 'capabilities = ["network", "mcp_client"]\n'
+# The least that Docker can do for that topology: three containers that run `true`, side by side, on a network of their own.
+TOPOLOGY = """
+name=mcpsidecar-bench-$$ label=--label=mcpsidecar.bench
+docker create --rm $label --name $name "$0" true & docker network create --internal $label $name; wait
+docker run --rm $label --network $name "$0" true & docker run --rm $label --network $name "$0" true &
+docker network connect $name $name && docker start --attach $name; wait
+docker network rm $name
+"""
+FLOOD = ["sh", "-c", f"yes {'x' * 99} | head -c 1000000000"]
 
 
-def seconds_of(command: list[str]) -> float:
+def seconds_of(command: Command, folder: Path) -> float:
     start = time.monotonic()
-    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    subprocess.run(
+        command, check=True, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     return time.monotonic() - start
 
 
-def main(base: Path) -> None:
-    image = subprocess.check_output([BINARY, "image", "build"], text=True).strip()
-    commands = {
-        "bare docker run": ["docker", "run", "--rm", "--label=mcpsidecar.bench", "--network=none", image, "true"],
-        "--test-sandbox": [BINARY, "--test-sandbox", f"--base-directory={base}/probes"],
-        "run --demo -- true": [BINARY, "run", "--demo", f"--base-directory={base}/runs", "--", "true"],
-    }
-    rounds = [{name: seconds_of(command) for name, command in commands.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(each[name] for each in rounds) for name in commands}
-    checks = base.glob("runs/runs/*/containment.json")
-    medians["the workload's check"] = statistics.median(
-        json.loads(path.read_text())["workload"]["duration_us"] / 1e6 for path in checks
+def compare(commands: dict[str, Command], rounds: int, folder: Path) -> None:
+    """The first is the baseline."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            shutil.rmtree(folder / ".docker_sandbox", ignore_errors=True)
+            times[name].append(seconds_of(command, folder))
+    baseline = statistics.median(next(iter(times.values())))
+    for name, each in times.items():
+        print(f"{name:<40} {statistics.median(each) * 1000:8.0f} ms {statistics.median(each) / baseline:6.2f} x")
+
+
+def spec(folder: Path, name: str, text: str) -> tuple[Command, Command]:
+    """How to run a command under that spec, and bare in its image."""
+    (folder / name).write_text(text)
+    image = subprocess.check_output([BINARY, "image", "build", name], cwd=folder, text=True).strip()
+    return [BINARY, "run", name, "--"], ["docker", "run", "--rm", "--label=mcpsidecar.bench", image]
+
+
+def tree_of(pid: int) -> list[int]:
+    children = [
+        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    ]
+    return [pid, *(each for child in children for each in tree_of(child))]
+
+
+def megabytes(pid: int, file: str, key: str) -> float:
+    return int(re.findall(rf"^{key}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.MULTILINE)[0]) * 1024 / 1e6
+
+
+def memory(run: Command, folder: Path) -> None:
+    with subprocess.Popen(
+        [*run, "python", "-c", "print(); input()"],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        assert process.stdout is not None
+        process.stdout.readline()
+        metadata = json.loads(max(folder.glob(".docker_sandbox/runs/*/run-metadata.json")).read_text())
+        names = [metadata[f"{role}container_name"] for role in ("", "mcp_sidecar_", "gateway_")]
+        workload, sidecar, squid = (
+            tree_of(int(pid))
+            for pid in subprocess.check_output(["docker", "inspect", "--format={{.State.Pid}}", *names]).split()
+        )
+        parts = {
+            "host": [process.pid],
+            "supervisors": [workload[0], sidecar[0], squid[0]],
+            "sidecar": sidecar[1:],
+            "Squid": squid[1:],
+        }
+        parts |= {
+            "all of those": [pid for pids in parts.values() for pid in pids],
+            "docker clients": tree_of(process.pid)[1:],
+        }
+        for name, pids in parts.items():
+            pss, rss = (sum(megabytes(pid, "smaps_rollup", key) for pid in pids) for key in ("Pss", "Rss"))
+            print(f"memory of {name:<30} {pss:8.1f} MB proportional {rss:6.1f} MB resident")
+        process.communicate(b"\n")
+
+
+def peak_of(command: Command, folder: Path) -> float:
+    """The host process's, once the command has written all its output."""
+    with subprocess.Popen(
+        command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as process:
+        assert process.stderr is not None
+        process.stderr.readline()
+        peak = megabytes(process.pid, "status", "VmHWM")
+        process.communicate(b"\n")
+    return peak
+
+
+def main(folder: Path) -> None:
+    plain, bare = spec(folder, "plain.toml", 'capabilities = ["shell_access"]\nlimits.logs = "2g"')
+    helped, _ = spec(folder, "helpers.toml", WITH_HELPERS)
+    compare(
+        {
+            "bare docker run --rm": [*bare, "true"],
+            "the same with --network=none": [*bare[:2], "--network=none", *bare[2:], "true"],
+            "run, without network": [*plain, "true"],
+            "three bare containers and a network": ["sh", "-ec", TOPOLOGY, bare[-1]],
+            "run, with Squid and the sidecar": [*helped, "true"],
+        },
+        9,
+        folder,
     )
-    for name, seconds in medians.items():
-        print(f"{name:<22} {seconds * 1000:8.1f} ms {seconds / medians['bare docker run']:8.3f} x bare")
+    checks = json.loads(max(folder.glob(".docker_sandbox/runs/*/containment.json")).read_text())
+    print(f"the workload's check, once {checks['workload']['duration_us'] / 1000:22.1f} ms", flush=True)
+    subprocess.run([*helped[:2], "--timings", *helped[2:], "true"], check=True, cwd=folder, stdin=subprocess.DEVNULL)
+    compare({"--test-sandbox": [BINARY, "--test-sandbox", "helpers.toml"]}, 1, folder)
+    memory(helped, folder)
+    compare(
+        {"1 GB of stdout, bare": [*bare, *FLOOD], "1 GB of stdout, stored and passed on": [*plain, *FLOOD]}, 1, folder
+    )
+    for size in (10**7, 10**9):
+        peak = peak_of([*plain, "sh", "-c", f"head -c {size} /dev/zero; echo >&2; read line"], folder)
+        print(f"peak memory after {size // 10**6} MB of stdout: {peak:.1f} MB")
 
 
-with tempfile.TemporaryDirectory() as folder:
-    main(Path(folder))
+with tempfile.TemporaryDirectory() as temporary:
+    main(Path(temporary))

@@ -40,6 +40,15 @@ build() {
   cmake --build build --parallel "$(nproc)" --target "${@:-mcpsidecar}" >&2
 }
 
+llvm=${LLVM_VERSION:-22}
+
+# build_sanitized FOLDER SANITIZERS TARGET...
+build_sanitized() {
+  install_packages "clang-$llvm" "libclang-rt-$llvm-dev" "llvm-$llvm"
+  configure "$1" "-DCMAKE_CXX_COMPILER=clang++-$llvm" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 "-DMCPSIDECAR_SANITIZE=$2"
+  cmake --build "$1" --parallel "$(nproc)" --target "${@:3}" >&2
+}
+
 ensure_base_image() {
   local failure
   failure=$(build/mcpsidecar image pull 2>&1) && return 0

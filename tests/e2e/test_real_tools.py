@@ -141,9 +141,9 @@ def test_suggest_writes_a_spec_for_a_run_that_had_none(project, world):
     assert json.loads(project.call("runs", "suggest", "--write", "--json").out)["additions"][0]["values"] == [
         "www.example.com"
     ]
-    result = project.call("run", *world.flags, *fetch)
+    result = project.call("run", *world.flags, *fetch, env={"A": "b"})
     assert (
         result.code,
-        result.record.json("resolved-profile.json")["environment"]["A"],
+        result.record.json("resolved-profile.json")["environment_from_host"],
         "workspace:" in result.err,
-    ) == (0, "b", True)
+    ) == (0, ["A"], True)

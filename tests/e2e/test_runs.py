@@ -28,7 +28,7 @@ def test_a_run_of_format_1_opens_whole(project):
     project.write("copy/greeting.py", 'print("helo")\n')
     assert project.call("runs", "apply", "--into", "copy").code == 0
     assert (project.path / "copy/greeting.py").read_text() == 'print("hello")\n'
-    assert project.call("runs", "report").out == f".docker_sandbox/runs/{SAMPLE.name}.html\n"
+    assert project.call("runs", "report").out == f".docker_sandbox/runs/reports/{SAMPLE.name}.html\n"
     assert project.call("runs", "verify", "--key", SAMPLE_KEY).code == 0
 
 
@@ -73,7 +73,7 @@ def test_prune_removes_only_what_both_flags_allow(project):
     ] * 3
     assert project.call("runs", "prune", "--older-than", "30d", "--dry-run").out.split() == names[:3]
     assert project.call("runs", "prune", "--older-than", "30d", "--keep", "2").out.split() == names[:2]
-    assert sorted(path.name for path in project.path.glob(".docker_sandbox/runs/*")) == names[2:]
+    assert sorted(path.name for path in project.path.glob(".docker_sandbox/runs/**/run-2*")) == names[2:]
 
 
 @pytest.mark.docker
