@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,9 +89,9 @@ def main(port: int, pid: int) -> None:
     settle()
     before = megabytes(pid)
     with ThreadPoolExecutor(SESSIONS) as pool:
-        took = median_ms(
-            lambda: [each.result() for each in [pool.submit(first_output, memory="64m") for _ in range(SESSIONS)]], 1
-        )
+        # Small, so that their requests fit a node with two cores.
+        small = partial(first_output, memory="64m", cpus=0.2)
+        took = median_ms(lambda: [each.result() for each in [pool.submit(small) for _ in range(SESSIONS)]], 1)
     print(
         f"{SESSIONS} sessions at once: {took / 1000:.0f} s; the server and its kubectls go from {before:.0f} MB to {megabytes(pid):.0f} MB"
     )
