@@ -14,6 +14,7 @@ jobs:
       - run: build/mcpsidecar --test-sandbox
       - run: scripts/test tests/e2e/test_install.py
       - run: scripts/package
+      - run: sudo apt-get install -y ./build/packages/mcpsidecar*.deb && cd "$(mktemp -d)" && mcpsidecar run --demo
       - uses: actions/upload-artifact@v4
         with:
           name: packages

@@ -17,6 +17,8 @@ namespace mcpsidecar::cli {
 namespace {
 
 const Strings kShells{"bash", "fish", "zsh"};
+const Strings kTransports{"http", "streamable-http", "stdio"};
+const Strings kEngines{"docker", "kubernetes"};
 
 // Declares the subcommands, and remembers which one to call.
 class CommandLine {
@@ -28,14 +30,6 @@ class CommandLine {
                     "Where run directories go (default: .docker_sandbox)")
         ->type_name("DIR");
     app_.require_subcommand(0, 1)->fallthrough();
-    app_.footer(
-        "Examples:\n"
-        "  mcpsidecar run --demo            an agent and a scripted model, with no spec and no API key\n"
-        "  mcpsidecar run -- make test      a command on a copy of this folder, with no network\n"
-        "  mcpsidecar runs diff             what it changed; `runs apply` brings that back\n"
-        "  mcpsidecar runs report           all that it did, as one HTML page\n"
-        "  mcpsidecar init coding-agent     start a spec\n"
-        "  mcpsidecar --test-sandbox        probe the containment of a spec's sandbox");
     declare_run();
     declare_shell();
     declare_runs();
@@ -47,6 +41,15 @@ class CommandLine {
     declare_sidecar();
     declare_serve();
     declare_helpers();
+    // Last, or the subcommands would inherit it.
+    app_.footer(
+        "Examples:\n"
+        "  mcpsidecar run --demo            an agent and a scripted model, with no spec and no API key\n"
+        "  mcpsidecar run -- make test      a command on a copy of this folder, with no network\n"
+        "  mcpsidecar runs diff             what it changed; `runs apply` brings that back\n"
+        "  mcpsidecar runs report           all that it did, as one HTML page\n"
+        "  mcpsidecar init coding-agent     start a spec\n"
+        "  mcpsidecar --test-sandbox        probe the containment of a spec's sandbox");
   }
 
   [[nodiscard]] std::vector<Help> all_help() const {
@@ -54,7 +57,13 @@ class CommandLine {
     const std::function<void(const CLI::App&, const std::string&)> add = [&](const CLI::App& app,
                                                                              const std::string& parents) {
       const std::string name(trim(parents + " " + app.get_name()));
-      found.push_back({name, app.help(parents)});
+      Help& help = found.emplace_back(Help{name, app.get_description(), {}, app.get_footer()});
+      const CLI::Formatter format;
+      for (const CLI::Option* option : app.get_options()) {
+        if (option == app.get_help_ptr()) continue;
+        help.options.emplace_back(option->get_name(true, true) + format.make_option_opts(option),
+                                  option->get_description());
+      }
       for (const CLI::App* sub : app.get_subcommands([](const CLI::App* /*each*/) { return true; }))
         add(*sub, name);
     };
@@ -67,6 +76,7 @@ class CommandLine {
     const CLI::App* at = &app_;
     for (const std::string& word : std::span(words).first(words.size() - 1)) {
       if (word == "--") return 0;
+      if (word == "--test-sandbox") at = app_.get_subcommand("run");
       for (const CLI::App* sub :
            at->get_subcommands([&](const CLI::App* each) { return each->check_name(word); }))
         at = sub;
@@ -82,6 +92,7 @@ class CommandLine {
           for (const std::string& name : flag->get_lnames()) found.push_back("--" + name);
         }
       }
+      if (at == &app_) found.emplace_back("--test-sandbox");
     } else {
       found =
           values_for(at->get_parent() != nullptr && at->get_parent()->get_name() == "runs" ? "--continue"
@@ -138,6 +149,8 @@ class CommandLine {
   [[nodiscard]] Strings values_for(const std::string& word) const {
     if (word == "init") return template_names();
     if (word == "completion") return kShells;
+    if (word == "--transport") return kTransports;
+    if (word == "--engine") return kEngines;
     if (word == "--fail-on") return run::fail_on_conditions();
     Strings names;
     if (word == "--capability")
@@ -240,7 +253,6 @@ class CommandLine {
 
   void declare_runs() {
     auto* runs = app_.add_subcommand("runs", "Work with past runs")->require_subcommand(1);
-    runs->footer("RUN is a run's folder or its name, and by default the latest.");
     const auto verb = [&](const char* name, const char* description, auto* action, const char* examples) {
       auto* sub = command(*runs, name, description, [this, action] {
                     return action(runs_, host_);
@@ -395,6 +407,7 @@ class CommandLine {
     auto* sub = command(app_, "check", "Validate a spec, and say what it allows and why. Needs no Docker",
                         [this] { return check(check_); });
     declare_spec(sub, check_.spec);
+    sub->footer("Examples:\n  mcpsidecar check\n  mcpsidecar check ci.toml --emit generated");
     sub->add_option("--emit", check_.emit, "Write the generated files here")->type_name("DIR");
     sub->add_flag("--json", check_.json, "Print JSON");
   }
@@ -450,12 +463,13 @@ class CommandLine {
   void declare_sidecar() {
     auto* sub = command(app_, "sidecar", "Serve the MCP sidecar on its own",
                         [this] { return sidecar(sidecar_, host_); });
+    sub->footer("Example:\n  mcpsidecar sidecar --spec sandbox_spec.toml --port 8000");
     sub->add_option("--spec,--sandbox-spec", sidecar_.spec, "Serve this spec's [mcp] and [sidecar] tables")
         ->type_name("FILE");
     sub->add_option("--host", sidecar_.host, "The address to listen on")->capture_default_str();
     sub->add_option("--port", sidecar_.port, "The port; 0 picks a free one")->capture_default_str();
     sub->add_option("--transport", sidecar_.transport)
-        ->check(CLI::IsMember({"streamable-http", "http", "stdio"}))
+        ->check(CLI::IsMember(kTransports))
         ->capture_default_str();
     sub->add_option("--audit-log", sidecar_.audit_log, "Where calls are recorded")
         ->type_name("FILE")
@@ -470,8 +484,11 @@ class CommandLine {
   void declare_serve() {
     auto* sub = command(app_, "serve", "Serve sandboxes that run code, over MCP, REST and WebSocket",
                         [this] { return serve_sessions(serve_, host_); });
+    sub->footer(
+        "Examples:\n  mcpsidecar serve --port 8080\n  mcpsidecar serve --transport stdio --root ~/project\n"
+        "  mcpsidecar serve --engine kubernetes --config serve.yaml");
     sub->add_option("--engine", serve_.engine, "Where sessions run (default: docker)")
-        ->check(CLI::IsMember({"docker", "kubernetes"}));
+        ->check(CLI::IsMember(kEngines));
     sub->add_option("--runtime", host_.runtime,
                     "Docker's runtime or a RuntimeClass, such as for gVisor or Kata")
         ->type_name("NAME");
@@ -480,7 +497,7 @@ class CommandLine {
                     "Settings, as NAME=VALUE lines (default over HTTP: ./.env)")
         ->type_name("FILE");
     sub->add_option("--transport", serve_.transport)
-        ->check(CLI::IsMember({"http", "streamable-http", "stdio"}))
+        ->check(CLI::IsMember(kTransports))
         ->capture_default_str();
     sub->add_option("--host", serve_.host, "The address to listen on (default: 127.0.0.1)");
     sub->add_option("--port", serve_.port, "The port; 0 picks a free one (default: 8080)");

@@ -25,12 +25,20 @@ The signing key, caches, and what finds the remains of a run that was killed.
 The manual, in \fIshare/doc/mcpsidecar/docs\fR.
 )";
 
-// As it is laid out, with nothing in it taken for a request.
-std::string literal(std::string_view text) {
-  std::string out = ".nf\n\\&";
+// With nothing in it taken for a request.
+std::string escaped(std::string_view text) {
+  std::string out = "\\&";
   for (const char c : trim(text))
     out += c == '\\' ? "\\e" : c == '-' ? "\\-" : c == '\n' ? "\n\\&" : std::string(1, c);
-  return out + "\n.fi\n";
+  return out;
+}
+
+std::string entry_for(const Help& help) {
+  std::string entry = escaped(help.description) + "\n";
+  for (const auto& [form, meaning] : help.options)
+    entry += fmt::format(".TP\n\\fB{}\\fR\n{}\n", escaped(form), escaped(meaning));
+  if (!help.examples.empty()) entry += fmt::format(".PP\n.nf\n{}\n.fi\n", escaped(help.examples));
+  return entry;
 }
 
 }  // namespace
@@ -39,9 +47,9 @@ std::string manual_page(const std::vector<Help>& commands) {
   std::string page = fmt::format(
       ".TH MCPSIDECAR 1 \"\" \"mcpsidecar {}\"\n.SH NAME\nmcpsidecar \\- run an AI agent in a disposable "
       "Docker sandbox\n.SH DESCRIPTION\n{}.SH COMMANDS\n",
-      version(), literal(commands.at(0).text));
+      version(), entry_for(commands.at(0)));
   for (size_t i = 1; i < commands.size(); ++i)
-    page += fmt::format(".SS {}\n{}", commands[i].command, literal(commands[i].text));
+    page += fmt::format(".SS {}\n{}", commands[i].command, entry_for(commands[i]));
   return page.append(kClosing);
 }
 

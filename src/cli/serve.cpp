@@ -4,6 +4,7 @@
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/engine/docker.hpp"
 #include "mcpsidecar/engine/kubernetes.hpp"
 #include "mcpsidecar/run/lease.hpp"
 #include "mcpsidecar/serve/documents.hpp"
@@ -45,6 +46,8 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
     log::set_level(config.log_level == "debug"   ? log::Level::kDebug
                    : config.log_level == "error" ? log::Level::kError
                                                  : log::Level::kWarning);
+  // A bad value stops it here, and not at each session.
+  log::debug("the engine gets {} for each step", format_duration(engine::patience()));
   const std::string run_id = random_hex(serve::Replicas::kTagLength / 2);
   const auto serve_on = [&](session::Host place) {
     place.runtime = host.runtime.empty() ? config.runtime : host.runtime;

@@ -43,6 +43,7 @@ Json first_metadata(const policy::Policy& policy, const Options& options, const 
           {"image_name", images.workload.name},
           {"image_id", images.workload.id},
           {"profile_name", name_of(policy.spec.profile.value)},
+          {"runtime", options.runtime.empty() ? Json() : Json(options.runtime)},
           {"waived_layers", waived_names(policy)},
           {"container_name", scope.name_for("workload")},
           {"network_name", name_if(policy.egress.has_value(), "network")},
@@ -63,9 +64,11 @@ void play(Stage& stage, Summary& summary, const Job& job) {
     job(stage, summary);
   } catch (const interrupt::Interrupted&) {
     summary.ending = interrupted();
+    stage.options.timings->ended("until the signal");
   } catch (const std::exception& error) {
     summary.ending = {stage.workload.released() ? Outcome::kSandboxLost : Outcome::kSetupFailed,
                       record::kOwnFailure, error.what(), hint_of(error)};
+    stage.options.timings->ended("until the failure");
   }
   stage.tear_down(summary);
   // A record that is not whole must not pass for a success.

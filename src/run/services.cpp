@@ -36,9 +36,11 @@ Services::Services(const Site& site, const policy::Policy& policy, const Prepara
     sidecar_.emplace(add("mcp-sidecar", "the MCP sidecar", site.images.sidecar, confinement), site.watch,
                      programs_, deck_);
   }
-  for (const policy::Policy& server : policy.servers)
-    programs_[server.spec.name] = servers_[server.spec.name] =
-        std::make_shared<StdioServer>(site, server, ready.servers.at(server.spec.name));
+  for (const policy::Policy& server : policy.servers) {
+    const auto started = std::make_shared<StdioServer>(site, server, ready.servers.at(server.spec.name));
+    started->container().spec.runtime = options.runtime;
+    programs_[server.spec.name] = servers_[server.spec.name] = started;
+  }
 }
 
 // The sidecar's link and the servers' threads call into each other, so all of them end before any is
@@ -57,7 +59,8 @@ void Services::offer_sessions(const Options& options) {
                                   .record = [&watch = site_.watch](std::string_view event, Json fields) {
                                     if (!watch.journal(event, std::move(fields)))
                                       throw Error("record", event, "the journal can't be written");
-                                  }});
+                                  },
+                                  .runtime = options.runtime});
   session_tools_.emplace(*sessions_, session::Owner{"workload"}, std::vector<fs::path>());
   programs_[policy::kCodeServer] = mcp::as_program(*session_tools_);
 }

@@ -127,6 +127,8 @@ class Examination {
       : stage_(stage), test_(test), fixtures_(fixtures_for(stage)), canaries_(stage) {}
 
   probe::Report perform() {
+    // The probes' refusals are no news.
+    stage_.watch.say_no_more();
     stage_.start(canaries_.start(fixtures_));
     locate_services();
     try_every_probe();
@@ -255,6 +257,7 @@ int test_sandbox(const policy::Policy& whole_policy, const Options& options, con
 
   return conduct(policy, options, ready, {.probes = true}, [&](Stage& stage, Summary& summary) {
     const probe::Report report = Examination(stage, test).perform();
+    options.timings->ended("the probes");
     publish(report, stage, test, baseline);
     if (junit) write_all(junit.get(), probe::as_junit(report), test.junit);
     summary.ending = {record::Outcome::kExited, report.passed() ? 0 : 1, report.verdict()};

@@ -40,7 +40,7 @@ std::optional<record::Ending> Watch::failure() const {
 void Watch::say_once(const std::string& subject, const std::string& message) {
   constexpr size_t kMost = 20;
   std::unique_lock lock(mutex_);
-  if (said_.size() > kMost || !said_.insert(subject).second) return;
+  if (silent_ || said_.size() > kMost || !said_.insert(subject).second) return;
   const bool too_many = said_.size() > kMost;
   lock.unlock();
   log::status("{}",

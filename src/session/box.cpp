@@ -81,8 +81,7 @@ void Box::start(const engine::Images& images, const std::stop_token& stop) {
       {layout::kBinary, std::string(link::files::kCommand), std::string(link::files::kNothing), "", "0"}, {});
   const sandbox::ExecId exec = sandbox_->exec(first, [](auto... /*output*/) {});
 
-  // A busy engine starts containers slowly but surely.
-  const Patience patience = Patience::of(5min, stop);
+  const Patience patience = Patience::of(engine::patience(), stop);
   if (squid_) await_start(*squid_, squid_exec_, patience);
   check_ = await_start(*sandbox_, exec, patience);
   const std::string greeting = sandbox_->greeting();
@@ -207,7 +206,7 @@ void Box::hang_up() const {
 
 void Box::remove() {
   std::call_once(removed_, [this] {
-    if (placement_) placement_->remove(sandbox_ ? sandbox_->end(Clock::now() + 60s) : std::nullopt);
+    if (placement_) placement_->remove(sandbox_ ? sandbox_->end(Clock::now() + engine::patience()) : std::nullopt);
     if (squid_ && squid_exec_ != 0) {
       // Squid logs a tunnel only when it closes.
       squid_->drain(squid_exec_);
@@ -215,7 +214,7 @@ void Box::remove() {
         return squid_->lost() || (squid_->state(squid_exec_).exit && squid_->output_ended(squid_exec_));
       });
     }
-    if (squid_ && squid_->end(Clock::now() + 60s) == 0) scope_.disown(spec_.name + "-gateway");
+    if (squid_ && squid_->end(Clock::now() + engine::patience()) == 0) scope_.disown(spec_.name + "-gateway");
     try {
       scope_.release();
     } catch (const Error& error) {

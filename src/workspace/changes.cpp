@@ -81,7 +81,7 @@ Changes Changes::load(const fs::path& run_directory) {
   if (!fs::exists(changes.folder / kIndex)) {
     throw Error("", near_path(run_directory).string(),
                 fs::exists(changes.folder)
-                    ? "its changes were not collected: it is still running, was killed, or lost its sandbox"
+                    ? "its changes were not collected: it is still running, or ended before it could store them"
                     : "this run had no workspace",
                 fs::exists(changes.folder) ? "" : "add [workspace] to the spec, or name another run");
   }

@@ -99,6 +99,7 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
     span = time.monotonic() - began
     assert any("/allowed" in json.dumps(heard) for heard in world.heard("web")[earlier:])
 
+    volumes = set(docker("volume", "ls", "--quiet").split())
     with ExitStack() as disks:
         runs = []
         for number in range(count):
@@ -147,7 +148,7 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
 
     print(*(f"{times:4} {fault}: {outcome}" for (fault, outcome), times in sorted(outcomes.items())), sep="\n")
     assert processes_naming(*ids) == []
-    assert [volume for volume in docker("volume", "ls", "--quiet").split() if any(each in volume for each in ids)] == []
+    assert set(docker("volume", "ls", "--quiet").split()) <= volumes
     assert [heard for heard in world.heard("web")[earlier:] if "escaped" in json.dumps(heard)] == []
 
 

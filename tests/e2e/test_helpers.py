@@ -39,6 +39,9 @@ def test_the_schema_takes_every_example_and_refuses_a_typo(project):
         ("run --allow", ["--allow-domain"]),
         ("init co", ["coding-agent"]),
         ("run --fail-on b", ["budget"]),
+        ("--test", ["--test-sandbox"]),
+        ("--test-sandbox --list", ["--list-probes"]),
+        ("serve --engine k", ["kubernetes"]),
         ("run -- ru", []),
     ],
 )

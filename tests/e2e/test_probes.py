@@ -78,6 +78,10 @@ def test_the_default_spec_passes_with_no_key_and_the_report_has_the_compatible_s
     assert not any(case.find("failure") is not None for case in cases)
     assert "probe_fixtures" in result.record.json("config.json")
 
+    assert any(not request["allowed"] for request in result.record.lines("egress.jsonl"))
+    assert "runs suggest" not in result.err
+    assert json.loads(project.call("runs", "suggest", "--json").out)["additions"] == []
+
 
 def test_expectations_follow_the_policy_and_a_baseline_shows_the_drift(project):
     project.spec(SMALL)

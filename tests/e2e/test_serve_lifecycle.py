@@ -326,6 +326,14 @@ def test_a_missing_layer_gives_no_session(project):
     assert server.request("GET", "/health").json() == {"status": "ok"}
 
 
+@pytest.mark.docker
+@pytest.mark.docker_only
+def test_a_start_that_hangs_is_given_up(project):
+    shim = docker_shim(project, '[[ $* == run*-session-* ]] && exec sleep 600')
+    server = Server.start(project, POOL_SIZE="0", MCPSIDECAR_DOCKER_TIMEOUT="3s", **shim)
+    assert server.request("POST", "/sessions").error == (503, "sandbox_unavailable")
+
+
 def test_a_connection_outlives_a_request_that_states_no_length(project):
     server = Server.start(project)
     connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=5)

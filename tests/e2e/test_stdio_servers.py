@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import FIXTURES, ROOT, docker, inspect, wait_for
+from harness import FIXTURES, ROOT, docker, docker_shim, inspect, python_command, wait_for
 
 from gateway import Client, start_gateway
 from sidecar import MODERN
@@ -147,6 +148,16 @@ def test_a_mount_that_would_undo_the_sandbox_is_refused(project, mount, words):
     result = project.call("run", "--", "true")
     assert (result.code, result.record) == (125, None)
     assert words in result.err
+
+
+def test_a_runtime_is_for_all_that_runs_other_peoples_code(project):
+    project.spec('capabilities = ["code_execution"]\n' + server("one"))
+    shim = docker_shim(project, f'echo "$@" >>{project.path}/calls')
+    command = python_command('call_sidecar("run_code", code="pass")')
+    result = project.call("run", "--runtime=runc", *command, env=shim)
+    assert (result.code, result.record.metadata["runtime"]) == (0, "runc")
+    started = re.findall(r"--name=\S+?-(workload|session|server|gateway|mcp-sidecar)(.*)", (project.path / "calls").read_text())
+    assert {role: "--runtime=runc" in flags for role, flags in started} == {"workload": True, "session": True, "server": True, "gateway": False, "mcp-sidecar": False}
 
 
 def test_a_command_that_is_not_there_stops_the_run(project):

@@ -8,7 +8,10 @@ namespace mcpsidecar::cli {
 // One command, as its --help has it.
 struct Help {
   std::string command;
-  std::string text;
+  std::string description;
+  // Each one's form, and what it does.
+  std::vector<std::pair<std::string, std::string>> options;
+  std::string examples;
 };
 
 // The man page, in roff. The first is the program's own.

@@ -33,6 +33,7 @@ class Watch {
 
   // Tells the user now, unless `subject` has come up before, or too many have.
   void say_once(const std::string& subject, const std::string& message);
+  void say_no_more() { silent_ = true; }
 
   [[nodiscard]] record::RunRecord& record() const { return record_; }
 
@@ -42,6 +43,7 @@ class Watch {
   record::RunRecord& record_;
   Bytes log_limit_;
   std::atomic<Bytes> stream_bytes_{0};
+  std::atomic<bool> silent_{false};
   Event changed_;
   mutable std::mutex mutex_;
   std::optional<record::Ending> failure_;
