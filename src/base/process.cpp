@@ -1,5 +1,6 @@
 #include "mcpsidecar/base/process.hpp"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -66,7 +67,7 @@ std::vector<char*> pointers_to(Strings& words) {
   return pointers;
 }
 
-Process::Process(const Strings& argv, const Environment& extra_environment) {
+Process::Process(const Strings& argv, const Environment& extra_environment, Life life) {
   const auto program = find_program(argv.at(0));
   if (!program) throw Error("run", argv[0], "it is not on PATH");
   bp::environment variables = boost::this_process::environment();
@@ -80,6 +81,7 @@ Process::Process(const Strings& argv, const Environment& extra_environment) {
   const auto in_child = [&](auto& executor) {
     executor.cmd_line = pointers.data();
     ::setsid();
+    if (life == Life::kThisThread) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::signal(SIGPIPE, SIG_DFL);
     ::dup2(in.read.get(), STDIN_FILENO);
     ::dup2(out.write.get(), STDOUT_FILENO);

@@ -15,6 +15,7 @@ class DockerPlacement final : public Placement {
 
   [[nodiscard]] Strings client() const override { return client_; }
   std::string why_lost(const std::string& said, Deadline /*when*/) override { return said; }
+  [[nodiscard]] Milliseconds client_patience() const override { return patience(); }
   // The client exits with 0 only once the container is removed. Otherwise the scope does that.
   void remove(std::optional<int> client_code) override {
     if (client_code == 0) scope_.disown(name_);
@@ -35,6 +36,8 @@ class Docker final : public Engine {
                                    const std::stop_token& /*stop*/) override {
     return std::make_unique<DockerPlacement>(spec, scope);
   }
+  // More only makes each of them slower.
+  [[nodiscard]] size_t most_starting() const override { return 8; }
   void check_health() override {
     require(
         try_docker({.argv = {"version", "--format={{.Server.Version}}"}, .timeout = std::chrono::seconds(5)}),

@@ -1,6 +1,7 @@
 #include "mcpsidecar/engine/kubernetes.hpp"
 
 #include <random>
+#include <semaphore>
 
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/base/process.hpp"
@@ -12,12 +13,24 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// The kubeconfig's context and namespace as they are now, so that a later `kubectl config` moves no pod. A pod's
+// service account has neither.
+Strings pinned_flags(const std::string& name_space) {
+  const CommandResult current = run_command({.argv = {"kubectl", "config", "view", "--minify", "--output=json"}, .timeout = 30s});
+  const Json contexts = member(parse_json(current.output).value_or(Json()), "contexts");
+  if (!contexts.is_array() || contexts.empty()) return name_space.empty() ? Strings() : Strings{"--namespace=" + name_space};
+  const std::string usual = text_member(member(contexts[0], "context"), "namespace");
+  return {"--context=" + text_member(contexts[0], "name"),
+          "--namespace=" + (name_space.empty() ? usual.empty() ? "default" : usual : name_space)};
+}
+
 class Kubernetes final : public Engine {
  public:
   Kubernetes(ClusterOptions options, std::string run_id)
       : options_(std::move(options)),
         run_id_(std::move(run_id)),
-        watch_(command({"get", "pods", "--watch", fmt::format("--selector={}={}", kServerLabel, run_id_),
+        flags_(pinned_flags(options_.name_space)),
+        watch_(command({"get", "pods", "--watch", own_pods(),
                         R"(--output=jsonpath={@}{"\n"})"})),
         sweeper_([this](const std::stop_token& stop) { sweep(stop); }) {}
 
@@ -44,7 +57,9 @@ class Kubernetes final : public Engine {
     return pod;
   }
 
-  void check_health() override { kubectl({"get", "--raw=/version"}, "reach", "the cluster", 5s); }
+  // A pod that waits for a node must hold up no other.
+  [[nodiscard]] size_t most_starting() const override { return SIZE_MAX; }
+  void check_health() override { kubectl({"get", "pods", own_pods(), "--output=name"}, "list", "the pods", 5s); }
 
  private:
   class Pod final : public Placement {
@@ -61,7 +76,7 @@ class Kubernetes final : public Engine {
 
     std::string why_lost(const std::string& said, Deadline when) override {
       // A watch also ends by itself, so only one that ended about when the link did says anything.
-      const auto lost_api = [since = when - 3s](const PodWatch::Seen& now) { return now.broken > since; };
+      const auto lost_api = [when](const PodWatch::Seen& now) { return now.outage.first < when + 3s && now.outage.last > when - 3s; };
       const auto seen = cluster_.watch_.await(name_, {when + 3s}, [&](const PodWatch::Seen& now) {
         return !why_ended(now.pod).empty() || lost_api(now);
       });
@@ -71,6 +86,8 @@ class Kubernetes final : public Engine {
              said;
     }
 
+    // After a minute of silence, kubectl no longer passes on the end of its stdin. Its death closes the link too.
+    [[nodiscard]] Milliseconds client_patience() const override { return 0ms; }
     void remove(std::optional<int> /*client_code*/) override { cluster_.remove({name_}); }
 
    private:
@@ -78,9 +95,10 @@ class Kubernetes final : public Engine {
     std::string name_;
   };
 
+  [[nodiscard]] std::string own_pods() const { return fmt::format("--selector={}={}", kServerLabel, run_id_); }
+
   [[nodiscard]] Strings command(Strings arguments) const {
-    if (!options_.name_space.empty())
-      arguments.insert(arguments.begin(), "--namespace=" + options_.name_space);
+    arguments.insert(arguments.begin(), flags_.begin(), flags_.end());
     arguments.insert(arguments.begin(), "kubectl");
     return arguments;
   }
@@ -99,13 +117,15 @@ class Kubernetes final : public Engine {
     throw Error(operation, subject, words);
   }
 
-  void create(const ContainerSpec& spec) const {
+  void create(const ContainerSpec& spec) {
     // The kernel counts processes by user, across a node. So each session has a user, most likely, of its
     // own.
     std::random_device chance;
     const unsigned user = std::uniform_int_distribution(20'000U, 60'000U)(chance);
     const TemporaryDirectory folder;
     write_file(folder.path() / "pod.json", to_text(pod_manifest(spec, options_, run_id_, user)));
+    creating_.acquire();
+    const std::shared_ptr<void> done(nullptr, [this](void* /*none*/) { creating_.release(); });
     kubectl({"create", "--validate=false", "--filename", folder.path() / "pod.json"}, "create", "its pod");
   }
 
@@ -115,7 +135,7 @@ class Kubernetes final : public Engine {
     try {
       kubectl(std::move(names), "remove", "a pod");
     } catch (const Error& error) {
-      log::debug("a sweep will try again: {}", error.what());
+      log::warning("a sweep will try again: {}", error.what());
     }
   }
 
@@ -146,6 +166,9 @@ class Kubernetes final : public Engine {
 
   const ClusterOptions options_;
   const std::string run_id_;
+  const Strings flags_;
+  // Each kubectl takes memory and a good part of a CPU.
+  std::counting_semaphore<> creating_{8};
   PodWatch watch_;
   std::jthread sweeper_;
 };

@@ -20,8 +20,8 @@ void PodWatch::forget(const std::string& name) {
 PodWatch::Seen PodWatch::await(const std::string& name, const Patience& patience,
                                const std::function<bool(const Seen&)>& done) {
   std::unique_lock lock(mutex_);
-  patience.wait(changed_, lock, [&] { return done({pods_.at(name), broken_}); });
-  return {pods_.at(name), broken_};
+  patience.wait(changed_, lock, [&] { return done({pods_.at(name), outage_}); });
+  return {pods_.at(name), outage_};
 }
 
 void PodWatch::take(std::string_view line) {
@@ -37,7 +37,7 @@ void PodWatch::take(std::string_view line) {
 void PodWatch::follow(const Strings& command, const std::stop_token& stop) {
   do {
     try {
-      Process watch(command);
+      Process watch(command, {}, Process::Life::kThisThread);
       const std::stop_callback ending(stop, [&] { watch.kill(SIGKILL); });
       LineSplitter lines(kMiB, [this](std::string_view line, bool /*whole*/) { take(line); });
       for (std::string bytes; !(bytes = read_some(watch.output.get()).value_or("")).empty();)
@@ -47,7 +47,8 @@ void PodWatch::follow(const Strings& command, const std::stop_token& stop) {
       log::debug("{}", error.what());
     }
     const std::scoped_lock lock(mutex_);
-    broken_ = Clock::now();
+    if (Clock::now() - outage_.last > std::chrono::seconds(10)) outage_.first = Clock::now();
+    outage_.last = Clock::now();
     changed_.notify_all();
   } while (Patience{.stop = stop}.sleep(std::chrono::seconds(1)));
 }

@@ -14,16 +14,16 @@ namespace {
 
 using Addresses = std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)>;
 
-Addresses look_up(const Authority& name) {
+Addresses look_up(const Authority& name, int& failure) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (::getaddrinfo(name.host.c_str(), std::to_string(name.port.value()).c_str(), &hints, &found) != 0)
-    found = nullptr;
-  return {found, ::freeaddrinfo};
+  failure = ::getaddrinfo(name.host.c_str(), std::to_string(name.port.value()).c_str(), &hints, &found);
+  return {failure == 0 ? found : nullptr, ::freeaddrinfo};
 }
 
-Fd connect_to(const Authority& peer) {
-  const Addresses address = look_up(peer);
+// `failure` gets the errno.
+Fd connect_to(const Authority& peer, int& failure) {
+  const Addresses address = look_up(peer, failure);
   Fd socket(address ? ::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1);
   // So that a node which has gone ends the connection, and an attempt at one, in about half a minute.
   const int on = 1;
@@ -34,8 +34,8 @@ Fd connect_to(const Authority& peer) {
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_SYNCNT, &attempts, sizeof attempts);
   for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT})
     ::setsockopt(socket.get(), IPPROTO_TCP, option, &seconds, sizeof seconds);
-  return socket && ::connect(socket.get(), address->ai_addr, address->ai_addrlen) == 0 ? std::move(socket)
-                                                                                       : Fd();
+  failure = socket && ::connect(socket.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
+  return failure == 0 ? std::move(socket) : Fd();
 }
 
 // Until either side ends.
@@ -79,9 +79,11 @@ void send_request(const http::Request& request, int peer) {
 
 }  // namespace
 
-std::vector<Authority> addresses_of(const Authority& name) {
+std::optional<std::vector<Authority>> addresses_of(const Authority& name) {
   std::vector<Authority> addresses;
-  const Addresses found = look_up(name);
+  int failure = 0;
+  const Addresses found = look_up(name, failure);
+  if (failure != 0 && failure != EAI_NONAME && failure != EAI_NODATA) return std::nullopt;
   for (const addrinfo* each = found.get(); each != nullptr; each = each->ai_next) {
     std::array<char, NI_MAXHOST> text{};
     if (::getnameinfo(each->ai_addr, each->ai_addrlen, text.data(), text.size(), nullptr, 0,
@@ -91,8 +93,15 @@ std::vector<Authority> addresses_of(const Authority& name) {
   return addresses;
 }
 
+bool is_vacant(const Authority& address) {
+  int failure = 0;
+  connect_to(address, failure);
+  return failure == ECONNREFUSED || failure == EHOSTUNREACH || failure == ENETUNREACH || failure == EADDRNOTAVAIL || failure == EAFNOSUPPORT;
+}
+
 std::optional<http::Response> forward(const http::Request& request, const Authority& peer) {
-  const auto socket = std::make_shared<Fd>(connect_to(peer));
+  int failure = 0;
+  const auto socket = std::make_shared<Fd>(connect_to(peer, failure));
   if (!*socket) return std::nullopt;
   return http::Response{.take_over = [request, socket](int client) {
     // The answer may come before the whole body has gone, and a client that leaves cancels its request.

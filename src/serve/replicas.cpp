@@ -15,19 +15,25 @@ using namespace std::chrono_literals;
 
 constexpr const char* kMcpSession = "mcp-session-id";
 
-// Null unless it answers with 200 and JSON.
-Json ask(const Authority& peer, const http::Request& request, Milliseconds limit) {
+// The body of its answer, of any status: null if that is no JSON, or nobody is there. Nothing if it is silent.
+std::optional<Json> ask(const Authority& peer, const http::Request& request, Milliseconds limit) {
   std::string body;
   try {
-    const http::Response head =
-        http::Client(Url::parse("http://" + peer.text()).value(), {})
-            .send(request, Patience::of(limit), [&](const http::Response& /*head*/, std::string_view bytes) {
-              return body.append(bytes).size() < 64 * kMiB;
-            });
-    return head.status == 200 ? parse_json(body).value_or(Json()) : Json();
+    http::Client(Url::parse("http://" + peer.text()).value(), {})
+        .send(request, Patience::of(limit), [&](const http::Response& /*head*/, std::string_view bytes) {
+          return body.append(bytes).size() < 64 * kMiB;
+        });
+    return parse_json(body).value_or(Json());
   } catch (const Error&) {
-    return nullptr;
+    if (!is_vacant(peer)) return std::nullopt;
+    return Json();
   }
+}
+
+// Empty if no replica is there, and nothing if it is silent.
+std::optional<std::string> tag_at(const Authority& address) {
+  const auto answer = ask(address, {"GET", std::string(Replicas::kRoute)}, 5s);
+  return answer ? std::optional(text_member(*answer, "tag")) : std::nullopt;
 }
 
 // The session that an MCP message is about, or nothing.
@@ -40,43 +46,54 @@ std::string session_in(const std::string& body) {
 }
 
 RequestError unreachable() {
-  return {503, "replica_unavailable",
-          "a replica that holds sessions doesn't answer; if it has gone, so have they"};
+  return {503, "replica_unavailable", "a replica that may hold sessions doesn't answer; try again"};
 }
 
 }  // namespace
 
 Json Replicas::describe() const { return {{"tag", tag_}}; }
 
-std::map<std::string, Authority> Replicas::others(const std::string& wanted) {
-  const Deadline came = Clock::now();
-  if (const std::scoped_lock lock(mutex_); known_.contains(wanted)) return known_;
-  const std::scoped_lock one_at_a_time(asking_);
-  // Those who waited for a round that began after they came share its result.
-  if (asked_ < came) {
-    asked_ = Clock::now();
-    std::vector<std::pair<Authority, std::future<Json>>> answers;
-    for (const Authority& name : peers_) {
-      for (const Authority& address : addresses_of(name))
-        answers.emplace_back(address, std::async(std::launch::async, ask, address,
-                                                 http::Request{"GET", std::string(kRoute)}, 2s));
-    }
-    std::map<std::string, Authority> found;
-    for (auto& [address, answer] : answers) found[text_member(answer.get(), "tag")] = address;
-    for (const std::string& not_other : {tag_, std::string()}) found.erase(not_other);
-    const std::scoped_lock lock(mutex_);
-    known_ = std::move(found);
-  }
+Replicas::Census Replicas::known() {
   const std::scoped_lock lock(mutex_);
   return known_;
 }
 
-std::optional<Authority> Replicas::owner_of(std::string_view id, const http::Request& request) {
+Replicas::Census Replicas::take_census() {
+  const Deadline came = Clock::now();
+  const std::scoped_lock one_at_a_time(asking_);
+  // Those who waited for a round that began after they came share its result.
+  if (asked_ >= came) return known();
+  asked_ = Clock::now();
+  Census census;
+  std::vector<std::pair<Authority, std::future<std::optional<std::string>>>> answers;
+  for (const Authority& name : peers_) {
+    const auto addresses = addresses_of(name);
+    if (!addresses) census.whole = false;
+    for (const Authority& address : addresses.value_or(std::vector<Authority>()))
+      answers.emplace_back(address, std::async(std::launch::async, tag_at, address));
+  }
+  for (auto& [address, answer] : answers) {
+    const auto tag = answer.get();
+    if (!tag) census.whole = false;
+    if (tag && !tag->empty() && tag != tag_) census.others[*tag] = address;
+  }
+  const std::scoped_lock lock(mutex_);
+  return known_ = census;
+}
+
+std::optional<http::Response> Replicas::pass_on(std::string_view id, const http::Request& request) {
   if (id.size() <= kTagLength || id.starts_with(tag_) || request.headers.contains(kForwarded))
     return std::nullopt;
   const std::string tag(id.substr(0, kTagLength));
-  const auto all = others(tag);
-  return all.contains(tag) ? std::optional(all.at(tag)) : std::nullopt;
+  Census census = known();
+  // The request has the client's token, and the address may have gone to some other server since.
+  const auto there = census.others.contains(tag) ? tag_at(census.others.at(tag)) : "";
+  if (!there) throw unreachable();
+  if (there != tag) census = take_census();
+  if (!census.others.contains(tag) && census.whole) return std::nullopt;
+  auto response = census.others.contains(tag) ? forward(request, census.others.at(tag)) : std::nullopt;
+  if (!response) throw unreachable();
+  return response;
 }
 
 http::Response Replicas::gather(const http::Request& request, const Local& local) {
@@ -88,11 +105,17 @@ http::Response Replicas::gather(const http::Request& request, const Local& local
       request.method,
       request.target,
       {{"authorization", http::header(request.headers, "authorization")}, {kForwarded, "1"}}};
-  for (const auto& [tag, peer] : others("")) {
-    const Json theirs = ask(peer, passed, 2min);
-    if (!member(theirs, key).is_array()) throw unreachable();
-    all[key].insert(all[key].end(), theirs[key].begin(), theirs[key].end());
+  auto [others, whole] = take_census();
+  for (const auto& [tag, peer] : others) {
+    const auto theirs = ask(peer, passed, 2min);
+    // One that is stopping, or has just gone, takes its sessions along.
+    if (theirs && (theirs->is_null() || member(member(*theirs, "error"), "code") == "stopping")) continue;
+    if (theirs && member(*theirs, key).is_array())
+      all[key].insert(all[key].end(), theirs->at(key).begin(), theirs->at(key).end());
+    else
+      whole = false;
   }
+  if (!whole) throw unreachable();
   return json_response(200, all);
 }
 
@@ -102,12 +125,8 @@ http::Response Replicas::rest(const http::Request& request, const Local& local) 
   if (steps.size() < 2)
     return request.method == "POST" || request.headers.contains(kForwarded) ? local(request)
                                                                             : gather(request, local);
-  const auto owner = owner_of(steps[1], request);
-  if (!owner) return local(request);
-  if (auto response = forward(request, *owner)) return std::move(*response);
-  // If it is no longer among them, the session is gone.
-  if (others("").contains(std::string(steps[1].substr(0, kTagLength)))) throw unreachable();
-  return local(request);
+  auto response = pass_on(steps[1], request);
+  return response ? std::move(*response) : local(request);
 }
 
 // The protocol's own session is with one replica too, and its id gets that one's tag. A call that is for
@@ -118,9 +137,7 @@ http::Response Replicas::mcp(http::Request request, const Local& local) {
   const std::string about = session_in(request.body);
   const std::string& deciding = about.size() > kTagLength ? about : client;
   if (!client.starts_with(deciding.substr(0, kTagLength))) request.headers.erase(kMcpSession);
-  if (const auto owner = owner_of(deciding, request)) {
-    if (auto response = forward(request, *owner)) return std::move(*response);
-  }
+  if (auto response = pass_on(deciding, request)) return std::move(*response);
   if (request.headers.contains(kMcpSession) && client.starts_with(tag_))
     request.headers[kMcpSession] = client.substr(kTagLength);
   http::Response response = local(request);

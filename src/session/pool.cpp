@@ -28,15 +28,13 @@ engine::Images Pool::images_for(const Key& key, const policy::Policy& policy, co
 
 std::shared_ptr<Box> Pool::make(const std::string& image, const policy::SessionLimits& limits,
                                 const std::stop_token& stop) {
-  // More at once only makes each of them slower.
-  constexpr size_t kMaxStarting = 8;
   policy::Policy policy = policy::session_policy(rules_, image, limits);
   const Key key(image, limits.network);
   const engine::Images images = images_for(key, policy, stop);
 
   std::unique_lock lock(mutex_);
   images_[key] = images;
-  if (!changed_.wait(lock, stop, [this] { return starting_ < kMaxStarting; })) throw Cancelled();
+  if (!changed_.wait(lock, stop, [this] { return starting_ < host_.engine->most_starting(); })) throw Cancelled();
   ++starting_;
   lock.unlock();
   std::shared_ptr<Box> box;

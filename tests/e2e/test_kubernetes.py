@@ -4,8 +4,11 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cluster
 import pytest
@@ -75,7 +78,11 @@ def test_each_failure_has_its_own_error_and_harms_no_other_session(project):
     def create(**terms):
         return failure_of(server.request("POST", "/sessions", {"memory": "64m"} | terms), 503)
 
-    assert "cannot schedule its pod: 0/1 nodes are available: 1 Insufficient memory" in create(memory="900g")
+    with ThreadPoolExecutor(9) as pool:
+        waiting = [pool.submit(create, memory="900g") for _ in range(9)]
+        wait_for(lambda: len(pods("--field-selector", "status.phase=Pending")) >= 9, "all of them to wait for a node")
+    for each in waiting:
+        assert "cannot schedule its pod: 0/1 nodes are available: 1 Insufficient memory" in each.result()
     assert create(image="localhost:1/absent").startswith("cannot pull localhost:1/absent: ")
     kubectl("create", "quota", "few", "--hard=pods=1")
     try:
@@ -95,6 +102,33 @@ def test_each_failure_has_its_own_error_and_harms_no_other_session(project):
         assert running.result()["detail"].startswith("its pod was evicted")
     assert bystander.output("echo fine") == "fine\n"
     server.stop()
+
+
+def test_a_session_that_was_idle_for_a_minute_ends_at_once(session):
+    time.sleep(65)
+    # A wait for kubectl would outlast this client.
+    url = f"http://127.0.0.1:{session.server.port}{session.path}"
+    request = urllib.request.Request(url, headers=session.server.headers, method="DELETE")
+    with urllib.request.urlopen(request, timeout=40) as response:
+        assert response.status == 204
+    name = session.described["container_name"]
+    wait_for(lambda: not pods("--field-selector", f"metadata.name={name}"), "its pod to go")
+
+
+def test_a_server_keeps_the_namespace_that_it_started_with_and_health_needs_its_permissions(project):
+    config = project.write("kubeconfig", Path(cluster.server_settings()["KUBECONFIG"]).read_text())
+
+    def move_to(namespace):
+        subprocess.run(["kubectl", "--kubeconfig", config, "config", "set-context", "--current", "--namespace", namespace], check=True)
+
+    move_to(cluster.NAMESPACE)
+    server = Server.start(project, KUBECONFIG=str(config), KUBERNETES_NAMESPACE="")
+    move_to("default")
+    assert server.session().output("echo here") == "here\n"
+    server.stop()
+    astray = Server.start(project, KUBECONFIG=str(config), KUBERNETES_NAMESPACE="")
+    health = astray.request("GET", "/health")
+    assert (health.status, b"forbidden" in health.body) == (503, True)
 
 
 def test_a_runtime_class_is_asked_for(project):

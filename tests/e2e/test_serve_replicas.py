@@ -1,9 +1,12 @@
 """Two servers on loopback that answer for each other's sessions."""
 
 import http.client
+import http.server
 import json
 import os
+import signal
 import socket
+import threading
 
 import pytest
 from harness import wait_for
@@ -13,11 +16,15 @@ from websockets.sync.client import connect
 pytestmark = [pytest.mark.docker, pytest.mark.sessions]
 
 
-def test_any_replica_answers_for_any_session(project):
+def two_replicas(project):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         ports = [each.getsockname()[1] for each in (first, second)]
     peers = ",".join(f"localhost:{port}" for port in ports)
-    owner, other = (Server.start(project, port=port, MCP_PEERS=peers) for port in ports)
+    return [Server.start(project, port=port, MCP_PEERS=peers) for port in ports]
+
+
+def test_any_replica_answers_for_any_session(project):
+    owner, other = two_replicas(project)
     direct = owner.session(labels={"job": "7"})
     session, local = Session(other, direct.described), other.session(labels={"job": "7"})
 
@@ -62,4 +69,39 @@ def test_any_replica_answers_for_any_session(project):
     orphan = Session(other, owner.session().described)
     owner.stop()
     assert orphan.request("GET").error == (404, "no_such_session")
+    other.stop()
+
+
+def test_a_replica_that_is_silent_stopping_or_replaced_is_told_apart(project):
+    owner, other = two_replicas(project)
+    direct = owner.session()
+    session = Session(other, direct.described)
+    assert session.output("echo hi") == "hi\n"
+
+    owner.process.send_signal(signal.SIGSTOP)
+    replies = [session.request("GET"), other.request("GET", "/sessions")]
+    owner.process.send_signal(signal.SIGCONT)
+    assert [reply.error for reply in replies] == [(503, "replica_unavailable")] * 2
+
+    holder = http.client.HTTPConnection("127.0.0.1", owner.port)
+    holder.request("POST", direct.path + "/exec", json.dumps({"command": "sleep 50"}), owner.headers)
+    wait_for(lambda: session.request("GET").json()["state"] == "busy", "the command")
+    owner.process.terminate()
+    wait_for(lambda: owner.request("GET", "/health").status == 503, "the drain")
+    assert other.request("GET", "/sessions").json() == {"sessions": []}
+    holder.close()
+    owner.process.wait()
+
+    heard = []
+
+    class Stranger(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(self.headers["Authorization"])
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", owner.port), Stranger) as stranger:
+        threading.Thread(target=stranger.serve_forever).start()
+        reply = session.request("GET")
+        stranger.shutdown()
+    assert (reply.error, set(heard)) == ((404, "no_such_session"), {None})
     other.stop()

@@ -21,7 +21,10 @@ std::vector<char*> pointers_to(Strings& words);
 // Destruction kills and reaps it.
 class Process {
  public:
-  explicit Process(const Strings& argv, const Environment& extra_environment = {});
+  // kThisThread: the kernel kills it when the calling thread ends, as by SIGKILL.
+  enum class Life : std::uint8_t { kItsOwn, kThisThread };
+
+  explicit Process(const Strings& argv, const Environment& extra_environment = {}, Life life = Life::kItsOwn);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

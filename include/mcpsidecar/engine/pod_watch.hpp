@@ -15,11 +15,15 @@ namespace mcpsidecar::engine {
 // would be too late for. Safe to share between threads.
 class PodWatch {
  public:
+  // When watches began to end in quick succession, as they do while the API server is away, and when the last did.
+  struct Outage {
+    Deadline first;
+    Deadline last;
+  };
   struct Seen {
     // Its latest state, or null.
     Json pod;
-    // When the watch last ended, which it does when the API server goes.
-    Deadline broken;
+    Outage outage;
   };
 
   // `command` prints each state of a pod as a line of JSON.
@@ -41,7 +45,7 @@ class PodWatch {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::map<std::string, Json> pods_;
-  Deadline broken_;
+  Outage outage_;
   std::jthread thread_;
 };
 

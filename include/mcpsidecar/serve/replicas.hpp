@@ -28,16 +28,23 @@ class Replicas {
   http::Response mcp(http::Request request, const Local& local);
 
  private:
-  // The others, by their tag. It asks them anew if `wanted` is not among those that it knows.
-  std::map<std::string, Authority> others(const std::string& wanted);
-  // Nothing for this server's own, and for one that no server has.
-  std::optional<Authority> owner_of(std::string_view id, const http::Request& request);
+  struct Census {
+    // By their tag.
+    std::map<std::string, Authority> others;
+    // Whether every address either answered or is vacant.
+    bool whole = true;
+  };
+
+  Census known();
+  Census take_census();
+  // The owner's answer. Nothing for this server's own id, and for one that no server has.
+  std::optional<http::Response> pass_on(std::string_view id, const http::Request& request);
   http::Response gather(const http::Request& request, const Local& local);
 
   const std::string tag_;
   const std::vector<Authority> peers_;
   std::mutex mutex_;
-  std::map<std::string, Authority> known_;
+  Census known_;
   std::mutex asking_;
   Deadline asked_;
 };
