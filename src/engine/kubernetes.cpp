@@ -13,12 +13,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kubeconfig's context and namespace as they are now, so that a later `kubectl config` moves no pod. A pod's
-// service account has neither.
+// The kubeconfig's context and namespace as they are now, so that a later `kubectl config` moves no pod. A
+// pod's service account has neither.
 Strings pinned_flags(const std::string& name_space) {
-  const CommandResult current = run_command({.argv = {"kubectl", "config", "view", "--minify", "--output=json"}, .timeout = 30s});
+  const CommandResult current =
+      run_command({.argv = {"kubectl", "config", "view", "--minify", "--output=json"}, .timeout = 30s});
   const Json contexts = member(parse_json(current.output).value_or(Json()), "contexts");
-  if (!contexts.is_array() || contexts.empty()) return name_space.empty() ? Strings() : Strings{"--namespace=" + name_space};
+  if (!contexts.is_array() || contexts.empty())
+    return name_space.empty() ? Strings() : Strings{"--namespace=" + name_space};
   const std::string usual = text_member(member(contexts[0], "context"), "namespace");
   return {"--context=" + text_member(contexts[0], "name"),
           "--namespace=" + (name_space.empty() ? usual.empty() ? "default" : usual : name_space)};
@@ -30,8 +32,7 @@ class Kubernetes final : public Engine {
       : options_(std::move(options)),
         run_id_(std::move(run_id)),
         flags_(pinned_flags(options_.name_space)),
-        watch_(command({"get", "pods", "--watch", own_pods(),
-                        R"(--output=jsonpath={@}{"\n"})"})),
+        watch_(command({"get", "pods", "--watch", own_pods(), R"(--output=jsonpath={@}{"\n"})"})),
         sweeper_([this](const std::stop_token& stop) { sweep(stop); }) {}
 
   Images prepare(const policy::Policy& policy) override {
@@ -59,7 +60,9 @@ class Kubernetes final : public Engine {
 
   // A pod that waits for a node must hold up no other.
   [[nodiscard]] size_t most_starting() const override { return SIZE_MAX; }
-  void check_health() override { kubectl({"get", "pods", own_pods(), "--output=name"}, "list", "the pods", 5s); }
+  void check_health() override {
+    kubectl({"get", "pods", own_pods(), "--output=name"}, "list", "the pods", 5s);
+  }
 
  private:
   class Pod final : public Placement {
@@ -76,7 +79,9 @@ class Kubernetes final : public Engine {
 
     std::string why_lost(const std::string& said, Deadline when) override {
       // A watch also ends by itself, so only one that ended about when the link did says anything.
-      const auto lost_api = [when](const PodWatch::Seen& now) { return now.outage.first < when + 3s && now.outage.last > when - 3s; };
+      const auto lost_api = [when](const PodWatch::Seen& now) {
+        return now.outage.first < when + 3s && now.outage.last > when - 3s;
+      };
       const auto seen = cluster_.watch_.await(name_, {when + 3s}, [&](const PodWatch::Seen& now) {
         return !why_ended(now.pod).empty() || lost_api(now);
       });
@@ -86,7 +91,8 @@ class Kubernetes final : public Engine {
              said;
     }
 
-    // After a minute of silence, kubectl no longer passes on the end of its stdin. Its death closes the link too.
+    // After a minute of silence, kubectl no longer passes on the end of its stdin. Its death closes the link
+    // too.
     [[nodiscard]] Milliseconds client_patience() const override { return 0ms; }
     void remove(std::optional<int> /*client_code*/) override { cluster_.remove({name_}); }
 
@@ -95,7 +101,9 @@ class Kubernetes final : public Engine {
     std::string name_;
   };
 
-  [[nodiscard]] std::string own_pods() const { return fmt::format("--selector={}={}", kServerLabel, run_id_); }
+  [[nodiscard]] std::string own_pods() const {
+    return fmt::format("--selector={}={}", kServerLabel, run_id_);
+  }
 
   [[nodiscard]] Strings command(Strings arguments) const {
     arguments.insert(arguments.begin(), flags_.begin(), flags_.end());

@@ -56,10 +56,11 @@ void Services::offer_sessions(const Options& options) {
   sessions_.emplace(policy::code_execution_rules(policy_.spec),
                     session::Host{.run_id = site_.scope.run_id(),
                                   .build = {options.ca_bundle_pem, options.build_network},
-                                  .record = [&watch = site_.watch](std::string_view event, Json fields) {
-                                    if (!watch.journal(event, std::move(fields)))
-                                      throw Error("record", event, "the journal can't be written");
-                                  },
+                                  .record =
+                                      [&watch = site_.watch](std::string_view event, Json fields) {
+                                        if (!watch.journal(event, std::move(fields)))
+                                          throw Error("record", event, "the journal can't be written");
+                                      },
                                   .runtime = options.runtime});
   session_tools_.emplace(*sessions_, session::Owner{"workload"}, std::vector<fs::path>());
   programs_[policy::kCodeServer] = mcp::as_program(*session_tools_);

@@ -96,7 +96,8 @@ std::optional<std::vector<Authority>> addresses_of(const Authority& name) {
 bool is_vacant(const Authority& address) {
   int failure = 0;
   connect_to(address, failure);
-  return failure == ECONNREFUSED || failure == EHOSTUNREACH || failure == ENETUNREACH || failure == EADDRNOTAVAIL || failure == EAFNOSUPPORT;
+  return failure == ECONNREFUSED || failure == EHOSTUNREACH || failure == ENETUNREACH ||
+         failure == EADDRNOTAVAIL || failure == EAFNOSUPPORT;
 }
 
 std::optional<http::Response> forward(const http::Request& request, const Authority& peer) {

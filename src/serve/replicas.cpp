@@ -15,7 +15,8 @@ using namespace std::chrono_literals;
 
 constexpr const char* kMcpSession = "mcp-session-id";
 
-// The body of its answer, of any status: null if that is no JSON, or nobody is there. Nothing if it is silent.
+// The body of its answer, of any status: null if that is no JSON, or nobody is there. Nothing if it is
+// silent.
 std::optional<Json> ask(const Authority& peer, const http::Request& request, Milliseconds limit) {
   std::string body;
   try {

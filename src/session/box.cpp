@@ -206,7 +206,9 @@ void Box::hang_up() const {
 
 void Box::remove() {
   std::call_once(removed_, [this] {
-    if (placement_) placement_->remove(sandbox_ ? sandbox_->end(Clock::now() + placement_->client_patience()) : std::nullopt);
+    if (placement_)
+      placement_->remove(sandbox_ ? sandbox_->end(Clock::now() + placement_->client_patience())
+                                  : std::nullopt);
     if (squid_ && squid_exec_ != 0) {
       // Squid logs a tunnel only when it closes.
       squid_->drain(squid_exec_);

@@ -34,7 +34,8 @@ std::shared_ptr<Box> Pool::make(const std::string& image, const policy::SessionL
 
   std::unique_lock lock(mutex_);
   images_[key] = images;
-  if (!changed_.wait(lock, stop, [this] { return starting_ < host_.engine->most_starting(); })) throw Cancelled();
+  if (!changed_.wait(lock, stop, [this] { return starting_ < host_.engine->most_starting(); }))
+    throw Cancelled();
   ++starting_;
   lock.unlock();
   std::shared_ptr<Box> box;

@@ -79,11 +79,12 @@ std::string_view Change::status() const {
 Changes Changes::load(const fs::path& run_directory) {
   Changes changes{run_directory / "workspace"};
   if (!fs::exists(changes.folder / kIndex)) {
-    throw Error("", near_path(run_directory).string(),
-                fs::exists(changes.folder)
-                    ? "its changes were not collected: it is still running, or ended before it could store them"
-                    : "this run had no workspace",
-                fs::exists(changes.folder) ? "" : "add [workspace] to the spec, or name another run");
+    throw Error(
+        "", near_path(run_directory).string(),
+        fs::exists(changes.folder)
+            ? "its changes were not collected: it is still running, or ended before it could store them"
+            : "this run had no workspace",
+        fs::exists(changes.folder) ? "" : "add [workspace] to the spec, or name another run");
   }
   try {
     read_index(parse_json(read_file(changes.folder / kIndex, kGiB)).value_or(Json()), changes);

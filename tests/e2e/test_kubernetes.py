@@ -119,7 +119,10 @@ def test_a_server_keeps_the_namespace_that_it_started_with_and_health_needs_its_
     config = project.write("kubeconfig", Path(cluster.server_settings()["KUBECONFIG"]).read_text())
 
     def move_to(namespace):
-        subprocess.run(["kubectl", "--kubeconfig", config, "config", "set-context", "--current", "--namespace", namespace], check=True)
+        subprocess.run(
+            ["kubectl", "--kubeconfig", config, "config", "set-context", "--current", "--namespace", namespace],
+            check=True,
+        )
 
     move_to(cluster.NAMESPACE)
     server = Server.start(project, KUBECONFIG=str(config), KUBERNETES_NAMESPACE="")

@@ -329,7 +329,7 @@ def test_a_missing_layer_gives_no_session(project):
 @pytest.mark.docker
 @pytest.mark.docker_only
 def test_a_start_that_hangs_is_given_up(project):
-    shim = docker_shim(project, '[[ $* == run*-session-* ]] && exec sleep 600')
+    shim = docker_shim(project, "[[ $* == run*-session-* ]] && exec sleep 600")
     server = Server.start(project, POOL_SIZE="0", MCPSIDECAR_DOCKER_TIMEOUT="3s", **shim)
     assert server.request("POST", "/sessions").error == (503, "sandbox_unavailable")
 

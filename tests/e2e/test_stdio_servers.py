@@ -156,8 +156,16 @@ def test_a_runtime_is_for_all_that_runs_other_peoples_code(project):
     command = python_command('call_sidecar("run_code", code="pass")')
     result = project.call("run", "--runtime=runc", *command, env=shim)
     assert (result.code, result.record.metadata["runtime"]) == (0, "runc")
-    started = re.findall(r"--name=\S+?-(workload|session|server|gateway|mcp-sidecar)(.*)", (project.path / "calls").read_text())
-    assert {role: "--runtime=runc" in flags for role, flags in started} == {"workload": True, "session": True, "server": True, "gateway": False, "mcp-sidecar": False}
+    started = re.findall(
+        r"--name=\S+?-(workload|session|server|gateway|mcp-sidecar)(.*)", (project.path / "calls").read_text()
+    )
+    assert {role: "--runtime=runc" in flags for role, flags in started} == {
+        "workload": True,
+        "session": True,
+        "server": True,
+        "gateway": False,
+        "mcp-sidecar": False,
+    }
 
 
 def test_a_command_that_is_not_there_stops_the_run(project):

@@ -15,7 +15,8 @@ namespace mcpsidecar::engine {
 // would be too late for. Safe to share between threads.
 class PodWatch {
  public:
-  // When watches began to end in quick succession, as they do while the API server is away, and when the last did.
+  // When watches began to end in quick succession, as they do while the API server is away, and when the last
+  // did.
   struct Outage {
     Deadline first;
     Deadline last;
