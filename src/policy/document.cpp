@@ -1,12 +1,13 @@
 #include "mcpsidecar/policy/document.hpp"
 
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
 
 #include <nlohmann/json.hpp>
+
+#include "toml.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
