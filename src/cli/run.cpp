@@ -39,6 +39,8 @@ fs::path recording_of(const std::string& name, const fs::path& base) {
   if (!fs::exists(run / replay::kRecording))
     throw Error("replay", near_path(run).string(), "it has no recording",
                 "`mcpsidecar run --record` makes one");
+  if (const record::StoredRun stored(run); member(stored.metadata, "exit_code") != 0)
+    log::warning("{} did not succeed, so its recording may stop short", run.filename().string());
   return run / replay::kRecording;
 }
 

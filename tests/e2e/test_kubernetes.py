@@ -2,13 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import cluster
 import pytest
@@ -116,7 +116,7 @@ def test_a_session_that_was_idle_for_a_minute_ends_at_once(session):
 
 
 def test_a_server_keeps_the_namespace_that_it_started_with_and_health_needs_its_permissions(project):
-    config = project.write("kubeconfig", Path(cluster.server_settings()["KUBECONFIG"]).read_text())
+    config = shutil.copy(cluster.server_settings()["KUBECONFIG"], cluster.HOME / "moving")
 
     def move_to(namespace):
         subprocess.run(

@@ -141,6 +141,14 @@ def test_the_example_replays_as_its_workflow_does(project):
     )
 
 
+def test_the_recording_of_a_failed_run_comes_with_a_warning(project):
+    project.spec('capabilities = ["network"]\n[model]')
+    for command, warns in (("true", False), ("false", True)):
+        project.call("run", "--record", "--", command, env={"OPENAI_API_KEY": KEY})
+        result = project.call("run", "--replay", "latest", "--", "true")
+        assert (result.code, "did not succeed" in result.err) == (0, warns), result.err
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
