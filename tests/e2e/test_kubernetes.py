@@ -150,6 +150,15 @@ def test_a_runtime_class_is_asked_for(project):
     server.stop()
 
 
+@pytest.fixture
+def no_other_sweep(server):
+    """Any server removes ended pods, so the module's own is paused."""
+    server.process.send_signal(signal.SIGSTOP)
+    yield
+    server.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.usefixtures("no_other_sweep")
 def test_a_pod_whose_link_closes_or_never_comes_ends_and_the_next_server_removes_it(project):
     server = Server.start(project, KUBERNETES_START_SECONDS="15")
     name = server.session().described["container_name"]
