@@ -46,6 +46,8 @@ install_apt() {
     "Dir::Etc::sourceparts \"$scratch/sources\";" 'Acquire::Languages "none";' 'Acquire::Retries "3";' \
     'APT::Update::Error-Mode "any";' 'Dpkg::Options:: "--force-unsafe-io";' >"$scratch/apt.conf"
   export DEBIAN_FRONTEND=noninteractive
+  # Slim images lack these, and the packages of Java and PostgreSQL fail without them.
+  mkdir -p /usr/share/man/man1 /usr/share/man/man7
   apt-get -c "$scratch/apt.conf" -q update
   apt-get -c "$scratch/apt.conf" -q install -y --no-install-recommends "$@"
   apt-get clean
