@@ -149,6 +149,16 @@ std::vector<sock_filter>& filter_for(const policy::SyscallGrants& grants) {
   return filter;
 }
 
+// Each rule names a mount or a part of the read-only image, so a command can't make a ruleset stale.
+const Fd& ruleset_for(const link::ExecRequest& request) {
+  static std::optional<std::pair<std::vector<policy::PathRule>, bool>> made_for;
+  static Fd ruleset;
+  std::pair wanted(request.confinement.landlock_rules(), !request.own_tree);
+  if (made_for != wanted) ruleset = make_landlock_ruleset(wanted.first, wanted.second);
+  made_for = std::move(wanted);
+  return ruleset;
+}
+
 std::optional<Message> receive(const Fd& child) {
   Message message{};
   if (TEMP_FAILURE_RETRY(::read(child.get(), &message, sizeof message)) != sizeof message)
@@ -214,7 +224,7 @@ void fork_and_exec(const link::ExecRequest& request, const Cgroup& cgroup, Launc
             .directory = request.directory.c_str(),
             .file_size = {confinement.file_size(), confinement.file_size()},
             .supervisor = raised(Fd(ends[1])),
-            .ruleset = raised(make_landlock_ruleset(confinement.landlock_rules(), !request.own_tree)),
+            .ruleset = raised(ruleset_for(request)),
             .filter = {static_cast<unsigned short>(filter.size()), filter.data()},
             .has_terminal = request.terminal.has_value()};
   Launched& launched = launch.result.emplace<Launched>();

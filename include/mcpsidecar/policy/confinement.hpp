@@ -14,6 +14,8 @@ namespace mcpsidecar::policy {
 struct PathRule {
   std::string path;
   std::string access;
+
+  bool operator==(const PathRule&) const = default;
 };
 
 void to_json(Json& json, const PathRule& rule);
