@@ -116,8 +116,7 @@ class Adviser {
 }  // namespace
 
 Advice advise(const record::StoredRun& run) {
-  const auto context = parse_json(try_read_file(run.directory / "config.json").value_or(""));
-  if (context && context->contains("probe_fixtures"))
+  if (run.json("config.json").contains("probe_fixtures"))
     return {.notes = {"this is a run of the probes, which are meant to be refused; name another run"}};
   return Adviser(run).advice;
 }
