@@ -94,6 +94,7 @@ void explain_model_rules(const policy::Policy& policy, Statements& out) {
                                           fmt::join(rules.provider_tools, ", ")));
   say("url_inputs",
       rules.url_inputs ? "the provider may fetch any URL, beyond the allow-list" : "URL inputs are refused");
+  if (rules.record_actions) say("record_actions", "the model's tool calls and their results are recorded");
 }
 
 }  // namespace

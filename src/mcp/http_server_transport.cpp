@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <thread>
 
 #include <nlohmann/json.hpp>
 
@@ -10,6 +9,7 @@
 #include "mcpsidecar/base/scope_guard.hpp"
 #include "mcpsidecar/base/text.hpp"
 #include "mcpsidecar/crypto/hash.hpp"
+#include "mcpsidecar/mcp/heartbeat.hpp"
 #include "mcpsidecar/mcp/message_text.hpp"
 #include "mcpsidecar/mcp/server_transports.hpp"
 
@@ -21,7 +21,6 @@ using StreamPointer = std::shared_ptr<http::Stream>;
 constexpr size_t kMaxSessions = 1024;
 // Well below the server's connections, so that requests always get through.
 constexpr int kMaxStreams = 64;
-constexpr std::chrono::seconds kHeartbeat(15);
 
 http::Response json_response(int status, const Json& message) {
   return {status, {{"content-type", "application/json"}}, message_text(message)};
@@ -56,24 +55,11 @@ std::string event_of(const Json& message) {
   return fmt::format("event: message\ndata: {}\n\n", message_text(message));
 }
 
-void open_events(http::Stream& stream) {
-  stream.open(
-      200,
-      {{"content-type", "text/event-stream"}, {"cache-control", "no-cache"}, {"x-accel-buffering", "no"}});
-}
-
 MessageSink outlet_to(const StreamPointer& stream) {
   return [stream](const Json& message) {
     open_events(*stream);
     stream->offer(event_of(message));
   };
-}
-
-// Clients give up on a stream that is silent for long.
-void beat(http::Stream& stream, const std::stop_token& stop) {
-  while (Timeout{.stop = stop}.sleep(kHeartbeat)) {
-    if (stream.is_open()) stream.offer(":\n\n");
-  }
 }
 
 class HttpTransport {
@@ -95,7 +81,7 @@ class HttpTransport {
     const auto session = id.empty() ? std::make_shared<Session>() : find(id, request.method == "DELETE");
     if (!session) return refusal(404, "This session has ended: send initialize without its id");
     if (request.method == "GET")
-      return with_stream_slot([session](const StreamPointer& stream) { return hold(*session, stream); });
+      return with_stream_slot([this, session](const StreamPointer& stream) { return hold(*session, stream); });
     if (request.method == "DELETE") {
       session->close();
       return {200};
@@ -117,7 +103,7 @@ class HttpTransport {
     }
     const bool streams = contains(lower(http::header(request.headers, "accept")), "text/event-stream");
     const bool endless = accepted.endless;
-    auto later = [accepted = std::move(accepted), streams](const StreamPointer& stream) {
+    auto later = [this, accepted = std::move(accepted), streams](const StreamPointer& stream) {
       return answer(accepted, stream, streams);
     };
     return endless ? with_stream_slot(std::move(later)) : http::Response{.later = std::move(later)};
@@ -145,23 +131,27 @@ class HttpTransport {
     return reply.message ? json_response(reply.http_status, *reply.message) : http::Response{202};
   }
 
-  static http::Response answer(const Accepted& accepted, const StreamPointer& stream, bool streams) {
-    std::jthread heart;
-    if (accepted.endless) heart = std::jthread([&](const std::stop_token& stop) { beat(*stream, stop); });
+  http::Response answer(const Accepted& accepted, const StreamPointer& stream, bool streams) {
+    std::optional<Heartbeat::Subscription> beating;
+    if (streams) beating.emplace(heartbeat_, *stream);
     const Reply reply = accepted.answer({streams ? outlet_to(stream) : MessageSink(), stream->gone()});
+    // Before the form of the response is chosen, since a heartbeat opens the stream.
+    beating.reset();
     // A request that was cancelled gets a stream with no response in it.
     if (streams && !reply.message && reply.http_status == 200) open_events(*stream);
     if (!stream->is_open()) return plain(reply);
     return {.body = reply.message ? event_of(*reply.message) : ""};
   }
 
-  static http::Response hold(Session& session, const StreamPointer& stream) {
+  http::Response hold(Session& session, const StreamPointer& stream) {
     std::stop_source over;
     const auto end = [&] { over.request_stop(); };
     const std::stop_callback replaced(session.connect(outlet_to(stream)), end);
     const std::stop_callback gone(stream->gone(), end);
     open_events(*stream);
-    beat(*stream, over.get_token());
+    const Heartbeat::Subscription beating(heartbeat_, *stream);
+    while (Timeout{.stop = over.get_token()}.sleep(std::chrono::hours(1))) {
+    }
     return {};
   }
 
@@ -196,6 +186,7 @@ class HttpTransport {
   MemoryBudget parsed_{kMaxParsedRequest};
   Server server_;
   HttpEndpoint endpoint_;
+  Heartbeat heartbeat_;
   std::atomic<int> streams_{0};
   std::mutex mutex_;
   std::map<std::string, Kept> sessions_;

@@ -92,6 +92,9 @@ void point_at_broker(const spec::Spec& spec, const spec::Api& api, Variables& va
     variables.fixed[name] = sidecar_url(api.mount());
   }
   if (api.dialect == spec::Dialect::kNone) return;
+  for (const std::string& name : spec::provider_of(api.dialect).other_url_variables) {
+    if (stated_variable(spec, name) == nullptr) variables.fixed[name] = sidecar_url(api.mount());
+  }
   for (const std::string& name : {api.key_variable, api.placeholder_variables.at(0)})
     take_from_workload(variables, name);
 }

@@ -52,6 +52,7 @@ std::string CallLog::Totals::text(std::string_view service) const {
                        count_of(resource_reads, "resource read"),
                        others == 0 ? "" : ", " + count_of(others, "other call"), failures);
   }
+  if (service == "actions") return fmt::format("{}, {} failed", count_of(calls, "tool call"), failures);
   if (service == "git")
     return fmt::format(
         "{}, {} pushed{}, {} failed", count_of(calls, "request"), count_of(pushed.total(), "ref"),
@@ -93,7 +94,7 @@ void CallLog::finish_open_calls(const std::function<void(std::string_view, Json)
     append(kind_.result, {{"call", pending_.begin()->first},
                           {"success", false},
                           {"error_type", "Unfinished"},
-                          {"error", "the sidecar stopped before this call ended"}});
+                          {"error", kind_.result == kAction.result ? "the workload sent the model no result of this call" : "the sidecar stopped before this call ended"}});
   }
 }
 

@@ -34,6 +34,21 @@ Row row_of(std::string label, const Json& entries, Describe describe, size_t cou
   return row;
 }
 
+// The last calls, each with the last line of its result, which is where a test runner has its totals.
+Row actions_row(const Json& digest) {
+  const Json& actions = digest["actions"];
+  if (actions.empty()) return {};
+  const size_t shown = std::min(actions.size(), kMostLines - 1);
+  Row row{"actions", {fmt::format("as the agent told its model{}", shown < actions.size() ? fmt::format("; the last {}, and `runs report` has more", shown) : "")}};
+  for (size_t i = actions.size() - shown; i < actions.size(); ++i) {
+    const Json& action = actions[i];
+    const std::string last = last_lines(trim(text_member(action, "result")), 1);
+    row.lines.push_back(fmt::format("{:<9} {}: {}{}", text_member(action, "outcome"), one_line(text_member(action, "tool"), 60),
+                                    one_line(text_member(action, "subject"), 100), last.empty() ? "" : "  -> " + one_line(last, 100)));
+  }
+  return row;
+}
+
 std::vector<Row> rows_of(const Json& digest) {
   const auto as_it_is = [](const std::string& /*index*/, const Json& entry) {
     return entry.is_string() ? entry.get<std::string>() : to_text(entry);
@@ -53,9 +68,11 @@ std::vector<Row> rows_of(const Json& digest) {
       row_of("checked", digest["containment"], summary),
       row_of("waived", digest["waived_layers"], as_it_is),
       row_of("calls", digest["calls"], summary),
+      actions_row(digest),
       row_of("tokens", digest["models"],
              [](const std::string& model, const Json& spent) {
-               return fmt::format("{}: {} in, {} out{}", model, to_text(spent["input_tokens"]),
+               return fmt::format("{}: {} in{}, {} out{}", model, to_text(spent["input_tokens"]),
+ spent["cache_read_tokens"] == 0 ? "" : fmt::format(" ({} from the cache)", to_text(spent["cache_read_tokens"])),
                                   to_text(spent["output_tokens"]),
                                   spent["estimated_calls"] == 0 ? "" : " (some estimated)");
              }),

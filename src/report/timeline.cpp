@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <deque>
+
+#include "mcpsidecar/record/actions.hpp"
 #include "mcpsidecar/record/call_log.hpp"
 #include "mcpsidecar/record/egress_log.hpp"
 #include "mcpsidecar/record/manifest.hpp"
@@ -30,7 +33,9 @@ class Reader {
       : visit_(visit), egress_([this](const Json& each) { request(each); }) {
     for (const record::CallFile& file : record::kCallFiles)
       calls_.try_emplace(file.service, file.kind, file.name,
-                         [this, &file](const Json& each) { call(file.service, each); });
+                         [this, &file](const Json& each) {
+                           if (file.kind.intent == record::kAction.intent) return action(each);
+                           call(file.service, each); });
   }
 
   void add(const Json& event) {
@@ -60,6 +65,7 @@ class Reader {
     for (const auto& [what, count] : refused_) refused.push_back({{"what", what}, {"count", count}});
     return {{"events", events},
             {"calls", calls},
+            {"actions", actions_},
             {"models", models_},
             {"containment", checks_},
             {"refused", refused},
@@ -93,7 +99,7 @@ class Reader {
       const std::string model = printable(text_prefix(text_member(each, "model"), 100));
       Json& totals = models_[models_.size() < kMostListed || models_.contains(model) ? model : "(others)"];
       add_to(totals, "calls", 1);
-      for (const char* key : {"input_tokens", "output_tokens", "total_tokens"})
+      for (const char* key : {"input_tokens", "output_tokens", "total_tokens", "cache_read_tokens", "cache_write_tokens"})
         add_to(totals, key, number_in(each, key));
       add_to(totals, "estimated_calls", member(each, "estimated") == true ? 1 : 0);
       if (note.empty())
@@ -107,6 +113,19 @@ class Reader {
           : reason.empty() ? "failed"
                            : "refused",
           record::subject_of(each), note, each});
+  }
+
+  void action(const Json& each) {
+    constexpr size_t kMostActions = 1000;
+    const std::string subject = text_member(each, text_member(each, "subject").empty() ? "arguments" : "subject");
+    const std::string outcome = record::action_outcome(each);
+    const bool succeeded = member(each, "success") == true;
+    // The last ones say how the work ended.
+    if (actions_.size() == kMostActions) actions_.pop_front();
+    actions_.push_back({{"tool", text_member(each, "tool")}, {"subject", subject}, {"arguments", text_member(each, "arguments")},
+                        {"success", succeeded}, {"outcome", outcome}, {"result", text_member(each, "result")}});
+    show({"action", succeeded ? "ok" : "failed",
+          printable(fmt::format("{} {}", text_member(each, "tool"), text_prefix(subject, 160))), outcome, each});
   }
 
   void request(const Json& each) {
@@ -166,6 +185,7 @@ class Reader {
   const std::function<void(const TimelineEntry&)>& visit_;
   std::map<std::string, record::CallLog> calls_;
   record::EgressLog egress_;
+  std::deque<Json> actions_;
   Json models_ = Json::object();
   Json checks_ = Json::object();
   std::map<std::string, size_t> refused_;

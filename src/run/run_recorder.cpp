@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/record/actions.hpp"
 #include "mcpsidecar/record/events.hpp"
 
 namespace mcpsidecar::run {
@@ -52,6 +53,7 @@ bool RunRecorder::journal(std::string_view event, Json fields) {
   // refused.
   if (!within_limit() && std::ranges::count(record::kIntents, event) != 0) return false;
   record::mask_event(fields, record_.redactor());
+  if (event == record::kAction.intent || event == record::kAction.result) record::shorten_action_texts(fields);
   return guard([&] { record_.journal().append(event, std::move(fields)); });
 }
 

@@ -24,6 +24,7 @@ Json first_metadata(const policy::Policy& policy, const Options& options, const 
   std::set<std::string> serves;
   if (policy.has_sidecar && policy.catalogue) serves.insert("mcp");
   for (const spec::Api& api : policy.broker.apis) serves.emplace(name_of(api.service));
+  if (serves.contains("model") && policy.broker.model.record_actions) serves.insert("actions");
   Json servers = Json::object();
   for (const auto& [name, image] : images.servers)
     servers[name] = {{"container_name", scope.name_for("server-" + name)},

@@ -115,6 +115,10 @@ std::string BrokeredCall::route_refusal() const {
 
 http::Request BrokeredCall::admit() {
   if (!target_.url.empty()) check_intercepted(request_);
+  // With this status Codex turns to plain HTTP at once. After a 403 it tries seven times.
+  if (is_model() && request_.wants_upgrade)
+    throw RequestError(426, "no_websocket", "the broker takes HTTP requests, and no WebSocket");
+  if (context_.actions != nullptr) context_.actions->record_results(inference_.body());
   const bool is_upload =
       api_.service == Service::kRegistry && request_.method != "POST" && has_body(request_);
   if (target_.route == nullptr || is_upload) throw Refusal("RouteNotAllowed", route_refusal());
@@ -151,7 +155,7 @@ void BrokeredCall::check_inference(http::Request& out) {
                       http::header(out.headers, "content-type").starts_with("multipart/form-data");
   if (out.body.empty() && (extra || route.method == "GET")) return;
   if (upload && !inference_.is_json()) return;
-  inference_.check(rules);
+  inference_.check(rules, extra ? Inference::Model::kOptional : Inference::Model::kRequired);
   out.headers["content-type"] = "application/json";
   if (!target_.path.ends_with("/completions") || !inference_.streams() || !rules.ask_for_usage) return;
   if (auto body = inference_.asking_for_usage()) {
@@ -189,6 +193,11 @@ void BrokeredCall::take_head(const http::Response& head) {
       !events_ && (head.status >= 300 || request_.method == "HEAD" ||
                    (is_model() ? !inference_.streams() || length : length && length <= kMaxHeldApiReply));
   if (!meter_) meter_.emplace(false);
+  if (context_.actions != nullptr && head.status < 300) {
+    meter_->on_message = [this, reader = ToolCallReader()](const Json& message) mutable {
+      for (const ToolCall& call : reader.read(message)) context_.actions->record_call(call);
+    };
+  }
   if (!whole && failure_.empty() && head.status != 204) stream_.open(head_.status, head_.headers);
 }
 
@@ -278,6 +287,8 @@ void BrokeredCall::charge(bool worked, bool whole) {
                          {"output_tokens", usage.output},
                          {"total_tokens", usage.total},
                          {"estimated", estimated}});
+  if (usage.cache_read > 0) audit_.details["cache_read_tokens"] = usage.cache_read;
+  if (usage.cache_write > 0) audit_.details["cache_write_tokens"] = usage.cache_write;
   if (meter_ && !meter_->model().empty()) audit_.details["served_model"] = meter_->model();
 }
 

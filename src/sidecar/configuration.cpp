@@ -26,7 +26,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PushRules, branches, tags, deletes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Api, name, service, dialect, remote, routes, key_variable, max_requests,
                                    idle_timeout, intercepted, push, package_suffixes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRules, max_total_tokens, max_requests, allowed_models, provider_tools,
-                                   url_inputs, ask_for_usage)
+                                   url_inputs, ask_for_usage, record_actions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BrokerConfig, apis, model)
 
 }  // namespace mcpsidecar::spec

@@ -30,15 +30,19 @@ const Strings kClientTools{"",
                            "text_editor_2*",
                            "computer_2*",
                            "computer_toolset_2*",
+                           "browser_toolset_2*",
                            "memory_2*",
                            "tool_search_tool_*",
                            "wait_2*"};
 
-// Members of a request that switch on one of the provider's tools. The last three are other providers' ways.
+// Members of a request that switch on one of the provider's tools. The last two are other providers' ways.
 const std::map<std::string, std::string> kSwitches{
     {"mcp_servers", "mcp"},          {"web_search_options", "web_search"},
     {"container", "code_execution"}, {"data_sources", "data_sources"},
-    {"plugins", "web_search"},       {"search_parameters", "web_search"}};
+    {"search_parameters", "web_search"}};
+
+// OpenRouter's plugins that only rework the request or the reply.
+const Strings kLocalPlugins{"response-healing", "context-compression", "file-parser", "moderation"};
 
 // Members that hold the caller's own data or schemas, or what the provider found earlier. Nothing in them is
 // acted on.
@@ -62,7 +66,7 @@ bool repeats_a_member(std::string_view text, const Json& parsed) {
 // Some parsers match names whatever their case, and fold U+017F and U+212A to s and k.
 void refuse_ambiguous_key(const std::string& key) {
   static const std::set<std::string> kWatched{"model",  "models", "tools",          "type",       "url",
-                                              "source", "stream", "stream_options", "background", "prompt"};
+                                              "source", "stream", "stream_options", "background", "prompt", "plugins"};
   const std::string plain = lower(key);
   if (contains(key, "\u017f") || contains(key, "\u212a") ||
       (plain != key && (kWatched.contains(plain) || kSwitches.contains(plain) || plain.ends_with("_url"))))
@@ -129,6 +133,20 @@ void Inference::check_tool(const Json& tool, const ModelRules& rules) {
   for (const Json& inner : member(tool, "tools")) check_tool(inner, rules);
 }
 
+void Inference::check_plugins(const Json& plugins, const ModelRules& rules) {
+  for (const Json& plugin : plugins) {
+    const std::string id(text_prefix(text_member(plugin, "id"), 128));
+    // A parser that ignores case could take another member for these two.
+    const bool is_plain = plugin.is_object() && std::ranges::none_of(plugin.items(), [](const auto& each) {
+      return lower(each.key()) != each.key() && (lower(each.key()) == "id" || lower(each.key()) == "enabled");
+    });
+    if (is_plain && (member(plugin, "enabled") == false || std::ranges::count(kLocalPlugins, id) != 0)) continue;
+    // A grant of web_search covers every plugin.
+    const bool by_id = is_plain && !id.empty() && id != "web" && !any_pattern_matches(rules.provider_tools, "web_search");
+    use_provider_tool(by_id ? id : "web_search", rules);
+  }
+}
+
 void Inference::check_text(const Json& parent, const std::string& parent_key, const std::string& key,
                            const ModelRules& rules) {
   const std::string& text = parent[key].get_ref<const std::string&>();
@@ -165,9 +183,13 @@ void Inference::walk(const Json& value, const std::string& key, const ModelRules
     check_model(text_member(value, "model"), rules);
   for (const auto& [name, each] : value.items()) {
     refuse_ambiguous_key(name);
-    if (const auto tool = kSwitches.find(name);
-        tool != kSwitches.end() && is_set(each) && (key.empty() || key == "params" || key == "fallbacks")) {
+    const bool is_request = key.empty() || key == "params" || key == "fallbacks";
+    if (const auto tool = kSwitches.find(name); tool != kSwitches.end() && is_set(each) && is_request) {
       use_provider_tool(tool->second, rules);
+      continue;
+    }
+    if (name == "plugins" && is_request) {
+      check_plugins(each, rules);
       continue;
     }
     const bool recalled = type == "web_search_call" && (name == "action" || name == "results");
@@ -181,14 +203,14 @@ void Inference::walk(const Json& value, const std::string& key, const ModelRules
   }
 }
 
-void Inference::check(const ModelRules& rules) {
+void Inference::check(const ModelRules& rules, Model model_is) {
   if (!is_json())
     throw Refusal("Uncheckable", fmt::format("the request is not a JSON object in UTF-8, nested at most {} "
                                              "deep, that takes at most {} once parsed",
                                              kMaxJsonDepth, format_size(kMaxParsed)));
   if (repeats_a_member(text_, body_))
     throw Refusal("Uncheckable", "an object in the request has two members of one name");
-  check_model(model(), rules);
+  if (model_is == Model::kRequired || body_.contains("model")) check_model(model(), rules);
   for (const char* others : {"models", "fallbacks"}) {
     for (const Json& other : member(body_, others)) {
       if (other.is_string()) check_model(other, rules);

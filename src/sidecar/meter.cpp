@@ -1,22 +1,40 @@
 #include "mcpsidecar/sidecar/meter.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "mcpsidecar/mcp/protocol.hpp"
 
 namespace mcpsidecar::sidecar {
+namespace {
+
+void for_each_figure(const Json& usage, const std::function<void(const std::string&, std::uint64_t)>& visit) {
+  constexpr std::uint64_t kAbsurd = std::uint64_t{1} << 40U;
+  static const std::set<std::string> kNames{"prompt_tokens", "completion_tokens", "input_tokens", "output_tokens",
+      "total_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "cached_tokens", "cache_write_tokens"};
+  for (const Json* part : {&usage, &member(usage, "prompt_tokens_details"), &member(usage, "input_tokens_details")}) {
+    for (const auto& [name, value] : part->items()) {
+      if (value.is_number() && value >= 0 && kNames.contains(name))
+        visit(name, value < kAbsurd ? value.get<std::uint64_t>() : kAbsurd);
+    }
+  }
+}
+
+}  // namespace
 
 void Meter::read_message(const Json& message) {
-  constexpr std::uint64_t kAbsurd = std::uint64_t{1} << 40U;
+  if (on_message && message.is_object()) on_message(message);
   for (const Json* holder : {&message, &member(message, "response"), &member(message, "message")}) {
     if (const std::string name = text_member(*holder, "model"); !name.empty())
       model_ = text_prefix(name, 256);
     // Later figures are running totals.
-    for (const auto& [name, value] : member(*holder, "usage").items()) {
-      if (value.is_number() && value >= 0 && name.ends_with("_tokens") && figures_.size() < 64)
-        figures_[name] = value < kAbsurd ? value.get<std::uint64_t>() : kAbsurd;
-    }
+    const Json& usage = member(*holder, "usage");
+    for_each_figure(usage, [this](const std::string& name, std::uint64_t count) { figures_[name] = count; });
+    const Json& iterations = member(usage, "iterations");
+    if (!iterations.empty()) iterations_.clear();
+    for (const Json& each : iterations)
+      for_each_figure(each, [this](const std::string& name, std::uint64_t count) { iterations_[name] += count; });
   }
 }
 
@@ -27,7 +45,7 @@ void Meter::read_whole(std::string_view body) {
 void Meter::read_line(std::string_view line, bool whole) {
   const std::string_view data = whole && line.starts_with("data:") ? trim(line.substr(5)) : "";
   Json event;
-  if (contains(data, "\"usage\"") || contains(data, "message_stop") || contains(data, "\"error\"") ||
+  if (on_message || contains(data, "\"usage\"") || contains(data, "message_stop") || contains(data, "\"error\"") ||
       contains(data, "\"response\""))
     event = parse_json(data, kMaxJsonDepth, mcp::kMaxParsedResponse).value_or(Json());
   read_message(event);
@@ -52,13 +70,18 @@ std::string Meter::finish_events() {
 }
 
 std::optional<Meter::Usage> Meter::usage() const {
-  const auto figure = [&](const char* name) { return figures_.contains(name) ? figures_.at(name) : 0; };
+  // The top-level counts leave out some iterations, such as a compaction.
+  const auto figure = [&](const char* name) {
+    return std::max(figures_.contains(name) ? figures_.at(name) : 0, iterations_.contains(name) ? iterations_.at(name) : 0);
+  };
   // Anthropic counts cached input apart.
   Usage usage{
       std::max(figure("prompt_tokens"), figure("input_tokens") + figure("cache_creation_input_tokens") +
                                             figure("cache_read_input_tokens")),
       std::max(figure("completion_tokens"), figure("output_tokens"))};
   usage.total = std::max(figure("total_tokens"), usage.input + usage.output);
+  usage.cache_read = std::max(figure("cached_tokens"), figure("cache_read_input_tokens"));
+  usage.cache_write = std::max(figure("cache_write_tokens"), figure("cache_creation_input_tokens"));
   return usage.total == 0 ? std::nullopt : std::optional(usage);
 }
 

@@ -58,8 +58,13 @@ bool is_package_file(const Target& target) {
 std::optional<Target> mounted_target(const std::vector<spec::Api>& apis, const http::Request& request) {
   for (const spec::Api& api : apis) {
     const std::string mount = api.mount();
-    if (const auto path = path_under(mount, request.path()); path && !mount.empty())
-      return target_in(api, request, *path);
+    const auto path = path_under(mount, request.path());
+    if (!path || mount.empty()) continue;
+    Target target = target_in(api, request, *path);
+    if (target.route != nullptr || api.dialect != spec::Dialect::kAnthropic) return target;
+    // Some clients, such as OpenCode, take Anthropic's base URL to end in "/v1".
+    Target versioned = target_in(api, request, fmt::format("/v1{}", *path));
+    return versioned.route != nullptr ? versioned : target;
   }
   return std::nullopt;
 }

@@ -56,7 +56,8 @@ const std::vector<Provider>& all_providers() {
        {{"POST", "/v1/messages"},
         {"POST", "/v1/messages/count_tokens", false},
         {"GET", "/v1/models", false},
-        {"GET", "/v1/models/*", false}}},
+        {"GET", "/v1/models/*", false}},
+       {"ANTHROPIC_HOST"}},
   };
   return kProviders;
 }

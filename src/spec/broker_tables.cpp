@@ -70,6 +70,7 @@ void read_model_rules(const Node& table, ModelRules& rules) {
   if (const Node* node = table.find("provider_tools")) rules.provider_tools = read_patterns(*node);
   if (const Node* node = table.find("url_inputs")) rules.url_inputs = node->boolean();
   if (const Node* node = table.find("ask_for_usage")) rules.ask_for_usage = node->boolean();
+  if (const Node* node = table.find("record_actions")) rules.record_actions = node->boolean();
 }
 
 // Squid gives the sidecar a host by its name, and a certificate names it too.

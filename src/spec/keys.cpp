@@ -116,6 +116,7 @@ constexpr auto kOwnKeys = std::to_array<Key>({
     {"model", "extra_routes", kTexts, "As \"POST /moderations\""},
     {"model", "idle_timeout", kTime, "How long a reply may be silent"},
     {"model", "ask_for_usage", kFlag, "Ask for token counts in streamed chat completions"},
+    {"model", "record_actions", kFlag, "Record the model's tool calls and their results. Default: only with [agent]"},
     {"credentials", "name", kText, "Names its route and variable", true},
     {"credentials", "base_url", kText, "The API", true},
     {"credentials", "intercept", kFlag, "Whether the real URL works, under the same rules"},

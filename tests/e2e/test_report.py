@@ -48,7 +48,7 @@ def test_the_page_has_each_part_in_light_and_dark(project, open_report):
     expect(page.locator("main > :first-child h1")).to_contain_text("exited with code 0")
     expect(page.locator("header")).to_contain_text("intact")
     expect(page.locator("h2")).to_have_text(
-        ["What was allowed", "Containment checks", "Timeline", "Tokens", "Workspace", "Output"]
+        ["Workspace", "What was allowed", "Containment checks", "Timeline", "Tokens", "Output"]
     )
     expect(page.locator(".added", has_text='print("hello")')).to_be_visible()
     page.get_by_label("status").select_option("refused")

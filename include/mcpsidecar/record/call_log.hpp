@@ -23,11 +23,12 @@ struct CallFile {
   CallKind kind;
   const char* name;
 };
-inline constexpr std::array<CallFile, 5> kCallFiles{{{"mcp", kMcpCall, "mcp-sidecar-tool-calls.jsonl"},
+inline constexpr std::array<CallFile, 6> kCallFiles{{{"mcp", kMcpCall, "mcp-sidecar-tool-calls.jsonl"},
                                                      {"model", kModelCall, "model-calls.jsonl"},
                                                      {"credentials", kApiCall, "api-calls.jsonl"},
                                                      {"git", kGitCall, "git-calls.jsonl"},
-                                                     {"registries", kRegistryCall, "registry-calls.jsonl"}}};
+                                                     {"registries", kRegistryCall, "registry-calls.jsonl"},
+{"actions", kAction, "actions.jsonl"}}};
 
 // A log derived from the journal, with one record for each call of one kind. A record merges the call's
 // intent event and its result event.

@@ -18,6 +18,8 @@ inline constexpr CallKind kModelCall{"model_intent", "model_result"};
 inline constexpr CallKind kApiCall{"api_intent", "api_result"};
 inline constexpr CallKind kGitCall{"git_intent", "git_result"};
 inline constexpr CallKind kRegistryCall{"registry_intent", "registry_result"};
+// A tool call that the model asked the workload to make, and what the workload told the model of it.
+inline constexpr CallKind kAction{"action_intent", "action_result"};
 
 // The sidecar's other events.
 inline constexpr std::string_view kToolList = "mcp_tools";
@@ -39,7 +41,7 @@ std::string drift_subject(const Json& event);
 std::string describe_memory_kill(const Json& event);
 
 inline constexpr std::array kIntents{kMcpCall.intent, kModelCall.intent, kApiCall.intent, kGitCall.intent,
-                                     kRegistryCall.intent};
+                                     kRegistryCall.intent, kAction.intent};
 inline constexpr std::array kSidecarEvents{kMcpCall.intent,
                                            kMcpCall.result,
                                            kModelCall.intent,
@@ -50,6 +52,8 @@ inline constexpr std::array kSidecarEvents{kMcpCall.intent,
                                            kGitCall.result,
                                            kRegistryCall.intent,
                                            kRegistryCall.result,
+                                           kAction.intent,
+                                           kAction.result,
                                            kToolList,
                                            kInstructions,
                                            kInput,

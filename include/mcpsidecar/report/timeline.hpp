@@ -8,7 +8,7 @@ namespace mcpsidecar::report {
 
 // One entry of a run's timeline. A call's intent event and result event make one entry.
 struct TimelineEntry {
-  // "model", "tool", "api", "egress" or "run"
+  // "model", "action", "tool", "api", "egress" or "run"
   std::string_view kind;
   // "ok", "failed" or "refused"
   std::string_view status;
@@ -18,8 +18,8 @@ struct TimelineEntry {
   const Json& record;
 };
 
-// Reads a run's journal once, and passes each Moment to `visit` in order of completion. Returns the fields
-// `events`, `calls`, `models`, `egress`, `refused` and `containment` of a digest.
+// Reads a run's journal once, and passes each entry to `visit` in order of completion. Returns the fields
+// `events`, `calls`, `actions`, `models`, `egress`, `refused` and `containment` of a digest.
 Json read_timeline(const record::StoredRun& run, const std::function<void(const TimelineEntry&)>& visit);
 
 }  // namespace mcpsidecar::report

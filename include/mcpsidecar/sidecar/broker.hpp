@@ -4,6 +4,7 @@
 
 #include "mcpsidecar/base/memory_budget.hpp"
 #include "mcpsidecar/http/server.hpp"
+#include "mcpsidecar/sidecar/action_log.hpp"
 #include "mcpsidecar/sidecar/budget.hpp"
 #include "mcpsidecar/sidecar/inference.hpp"
 #include "mcpsidecar/sidecar/setup.hpp"
@@ -45,6 +46,7 @@ class Broker {
   Environment secrets_;
   Redactor redactor_;
   Recorder recorder_;
+  ActionLog actions_{recorder_};
   std::shared_ptr<ReplayClient> replay_;
   std::map<const spec::Api*, Endpoint> endpoints_;
   // For the bodies of model requests, once they are decoded and once they are parsed.

@@ -3,6 +3,7 @@
 #include "mcpsidecar/base/redactor.hpp"
 #include "mcpsidecar/crypto/hash.hpp"
 #include "mcpsidecar/http/stream.hpp"
+#include "mcpsidecar/sidecar/action_log.hpp"
 #include "mcpsidecar/sidecar/audit.hpp"
 #include "mcpsidecar/sidecar/budget.hpp"
 #include "mcpsidecar/sidecar/git_call.hpp"
@@ -23,6 +24,8 @@ struct CallContext {
   ReplayClient& replay;
   http::Client& client;
   Budget& budget;
+  // Null unless this is a model API, and its tool calls are recorded.
+  ActionLog* actions;
 };
 
 const record::CallKind& call_kind(const spec::Api& api);

@@ -23,13 +23,16 @@ class Inference {
   explicit Inference(std::string_view text);
 
   [[nodiscard]] bool is_json() const { return body_.is_object(); }
+  [[nodiscard]] const Json& body() const { return body_; }
   [[nodiscard]] std::string model() const { return text_member(body_, "model"); }
   [[nodiscard]] bool streams() const { return member(body_, "stream") == true; }
   // A background request is answered before the work is done, so its reply can't report the usage.
   [[nodiscard]] bool runs_in_background() const { return member(body_, "background") == true && !streams(); }
 
+  // Whether a body that names no model must still match `allowed_models`.
+  enum class Model : std::uint8_t { kRequired, kOptional };
   // Throws a Refusal for what `rules` don't allow.
-  void check(const spec::ModelRules& rules);
+  void check(const spec::ModelRules& rules, Model model_is = Model::kRequired);
 
   // Token counts, valid after check(): an estimate of the input, the request's limit on the output, and the
   // most that the call is likely to use in all.
@@ -44,6 +47,7 @@ class Inference {
  private:
   void check_model(const std::string& name, const spec::ModelRules& rules);
   void check_tool(const Json& tool, const spec::ModelRules& rules);
+  void check_plugins(const Json& plugins, const spec::ModelRules& rules);
   void use_provider_tool(const std::string& type, const spec::ModelRules& rules);
   void check_text(const Json& parent, const std::string& parent_key, const std::string& key,
                   const spec::ModelRules& rules);

@@ -16,6 +16,9 @@ class Meter {
     std::uint64_t input = 0;
     std::uint64_t output = 0;
     std::uint64_t total = 0;
+    // The parts of `input` that were read from the provider's cache, and written to it.
+    std::uint64_t cache_read = 0;
+    std::uint64_t cache_write = 0;
   };
 
   // Set `hide_usage` if the broker, not the client, asked for usage. The usage-only chunk is then removed
@@ -23,6 +26,9 @@ class Meter {
   explicit Meter(bool hide_usage) : hide_usage_(hide_usage) {}
   Meter(const Meter&) = delete;
   Meter& operator=(const Meter&) = delete;
+
+  // If set, gets the whole reply, or each event of a stream before that event is forwarded.
+  std::function<void(const Json&)> on_message;
 
   void read_whole(std::string_view body);
   // Reads the next bytes of an event stream, and returns the bytes to forward to the client.
@@ -50,7 +56,10 @@ class Meter {
   LineSplitter lines_{size_t{32} << 20U,
                       [this](std::string_view line, bool whole) { read_line(line, whole); }};
   std::string passed_;
-  std::map<std::string, std::uint64_t> figures_;
+  // By the names that the providers use. `iterations_` has the sums over Anthropic's `usage.iterations`.
+  using Figures = std::map<std::string, std::uint64_t>;
+  Figures figures_;
+  Figures iterations_;
   std::string model_;
   std::string error_;
   bool ended_ = false;

@@ -78,6 +78,8 @@ struct ModelRules {
   bool url_inputs = false;
   // Whether the broker asks for token counts in streamed chat completions.
   bool ask_for_usage = true;
+  // Whether the tool calls in the model's replies, and their results, are recorded.
+  bool record_actions = false;
 };
 
 // The configuration of the broker: the part of the sidecar that adds credentials to the workload's requests.
@@ -99,6 +101,8 @@ struct Provider {
   std::string key_variable;
   Strings url_variables;
   std::vector<Route> routes;
+  // Other clients' variables for the base URL. They lead to the broker too, unless the spec sets them.
+  Strings other_url_variables;
 };
 
 const std::vector<Provider>& all_providers();

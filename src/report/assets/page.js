@@ -5,6 +5,7 @@
  * @typedef {Node | string | number | null | undefined | false} Child
  * @typedef {{text?: string, cut?: boolean, size: number}} Preview
  * @typedef {{layer: string, in_force: boolean, waived: boolean, evidence: string}} Layer
+ * @typedef {{tool: string, subject: string, arguments: string, success: boolean, outcome: string, result: string}} Action
  * @typedef {object} Run The digest that `runs show --json` prints, with what only the page shows.
  * @property {string} name
  * @property {string} verdict
@@ -20,7 +21,8 @@
  * @property {{status: string, detail: string}} verification
  * @property {{what: string, count: number}[]} refused
  * @property {{topic: string, text: string, line: ?number, reason: string}[]} allowed
- * @property {Record<string, {summary: string}>} calls
+ * @property {Record<string, {summary: string, calls: number}>} calls
+ * @property {Action[]} actions
  * @property {Record<string, {summary: string, missing: string[], layers: Layer[]}>} containment
  * @property {Record<string, Record<string, number>>} models
  * @property {?{summary: string, flagged: string[], changes: string[]}} workspace
@@ -206,7 +208,7 @@ function timeline() {
     made.ariaLabel = label;
     return made;
   };
-  const kind = choice("kind", ["model", "tool", "api", "egress", "run"]);
+  const kind = choice("kind", ["model", "action", "tool", "api", "egress", "run"]);
   const status = choice("status", ["refused", "failed", "ok"]);
   const search = Object.assign(element("input", "search"), {
     type: "search",
@@ -252,12 +254,38 @@ function timeline() {
   );
 }
 
+/** @param {Action} action */
+function actionRow({ tool, subject, arguments: given, success, outcome, result }) {
+  const made = fold(
+    [
+      element("span", success ? "ok" : "failed", outcome),
+      element("span", "dim", tool),
+      element("span", "code", subject),
+      element("span", "code dim", result.trim().split("\n").at(-1)),
+    ],
+    () => element("div", "", element("pre", "", given), result && element("pre", "", result)),
+  );
+  made.className = `action ${success ? "" : "failed"}`;
+  return made;
+}
+
+function actions() {
+  if (run.actions.length === 0) return null;
+  const earlier = run.calls.actions.calls - run.actions.length;
+  return section(
+    "What the agent did",
+    element("p", "dim", "The model's tool calls, with the results that the agent sent it. This is the agent's own account."),
+    earlier > 0 && element("p", "failed", `${countOf(earlier, "earlier call")} left out; actions.jsonl has them.`),
+    ...run.actions.map(actionRow),
+  );
+}
+
 function tokens() {
   const rows = Object.entries(run.models).map(([model, spent]) => [
     model + (spent.estimated_calls ? " (some estimated)" : ""),
-    ...["calls", "input_tokens", "output_tokens", "total_tokens"].map((key) => spent[key].toLocaleString("en")),
+    ...["calls", "input_tokens", "cache_read_tokens", "output_tokens", "total_tokens"].map((key) => spent[key].toLocaleString("en")),
   ]);
-  return rows.length > 0 && section("Tokens", table(["Model", "Calls", "Input", "Output", "Total"], rows));
+  return rows.length > 0 && section("Tokens", table(["Model", "Calls", "Input", "From the cache", "Output", "Total"], rows));
 }
 
 function workspace() {
@@ -301,10 +329,11 @@ document.body.append(
     "",
     verdict(),
     run.replay_difference && section("Difference from the recording", patch(run.replay_difference)),
+    actions(),
+    workspace(),
     element("div", "pair", allowed(), containment()),
     timeline(),
     tokens(),
-    workspace(),
     output(),
   ),
 );
