@@ -54,6 +54,7 @@ mcpsidecar_embed(mcpsidecar_base
   sandbox_spec.toml
   agent/sandbox_agent/*.py
   examples/*
+  presets/*
   sidecar/*
   src/*/assets/*)
 # dtl has a member that can't compile and is never used. Clang 19 and later look at it unless told to wait.

@@ -20,6 +20,7 @@ CommandLine::CommandLine(std::string_view first_word) {
     declare_exec();
     return;
   }
+  declare_agent();
   declare_run();
   declare_shell();
   declare_named();
@@ -36,12 +37,13 @@ CommandLine::CommandLine(std::string_view first_word) {
   // Last, or the subcommands would inherit it.
   app_.footer(
       "Examples:\n"
+      "  mcpsidecar agent claude          Claude Code on a copy of this folder; also codex and aider\n"
       "  mcpsidecar run --demo            an agent and a scripted model, with no spec and no API key\n"
       "  mcpsidecar run -- make test      a command on a copy of this folder, with no network\n"
       "  mcpsidecar runs diff             what it changed; `runs apply` brings that back\n"
       "  mcpsidecar runs report           all that it did, as one HTML page\n"
       "  mcpsidecar shell --name dev      a sandbox that keeps its files; `ps` lists those\n"
-      "  mcpsidecar init coding-agent     start a spec\n"
+      "  mcpsidecar init                  start a spec\n"
       "  mcpsidecar --test-sandbox        probe the containment of a spec's sandbox");
 }
 
@@ -52,7 +54,7 @@ int CommandLine::execute(Strings words) {
     words.erase(dashes, words.end());
   }
   // On its own, --test-sandbox is short for `run --test-sandbox`.
-  if (std::ranges::count(words, "--test-sandbox") != 0 && std::ranges::count(words, "run") == 0)
+  if (std::ranges::count(words, "--test-sandbox") != 0 && std::ranges::count(words, "run") == 0 && words.front() != "agent")
     words.insert(words.begin(), "run");
   const auto is_given = [this](const char* name) {
     return std::ranges::count(app_.get_subcommands(), name, &CLI::App::get_name) != 0;
@@ -67,6 +69,8 @@ int CommandLine::execute(Strings words) {
     const bool stray_word = is_given("run") && !extra.empty() && !extra.front().starts_with('-');
     const std::string command =
         app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
+    if (is_given("agent"))
+      throw Error(failure.what(), "the agent's own arguments go after `--`, and `mcpsidecar agent --help` lists ours");
     throw Error(
         failure.what(),
         stray_word
@@ -75,7 +79,7 @@ int CommandLine::execute(Strings words) {
                           command));
   }
   if (is_given("runs")) std::ranges::move(std::exchange(run_.command, {}), std::back_inserter(runs_.paths));
-  if (!run_.command.empty() && !is_given("run") && !is_given("exec"))
+  if (!run_.command.empty() && !is_given("run") && !is_given("exec") && !is_given("agent"))
     throw Error("only `run` and `exec` take a command after `--`");
   if (!action_) {
     fmt::print(stderr, "{}", app_.help());

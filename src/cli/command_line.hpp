@@ -36,7 +36,7 @@ class CommandLine {
   static CLI::Option* declare_conflicts(CLI::App* command, std::string& choice);
   void declare_yes(CLI::App* command);
 
-  // For `run` and `shell`.
+  // For `run`, `agent` and `shell`.
   void declare_sandbox(CLI::App* command);
   void declare_name(CLI::App* command);
   CLI::App* named_command(const char* name, const char* description, std::function<int()> action,
@@ -48,6 +48,9 @@ class CommandLine {
   void declare_helpers();
   void declare_network(CLI::App* command);
   void declare_run();
+  void declare_agent();
+  // For `run` and `agent`.
+  void declare_workload(CLI::App* command);
   void declare_test(CLI::App* run);
   void declare_check();
   void declare_init();

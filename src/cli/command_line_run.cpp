@@ -15,6 +15,7 @@ void CommandLine::declare_sandbox(CLI::App* command) {
       ->default_str("latest");
   declare_conflicts(command, run_.conflicts);
   declare_name(command);
+  command->add_flag("--no-setup", run_.no_setup, "Don't run the spec's setup commands");
   declare_yes(command);
   declare_network(command);
   command
@@ -29,6 +30,7 @@ void CommandLine::declare_sandbox(CLI::App* command) {
         command->add_option("-e,--env", flags.variables, "A variable; without a value, the host's")
             ->type_name("NAME[=VALUE]"),
         command->add_option("--image", flags.image, "The base image")->type_name("NAME"),
+        command->add_option("--dockerfile", flags.dockerfile, "A Dockerfile that builds the base image")->type_name("FILE"),
         command->add_option("--debian", flags.debian, "Debian's release, in place of a base image")
             ->type_name("12|13"),
         command->add_option("--apt", flags.apt, "A Debian package to install")->type_name("PACKAGE"),
@@ -129,11 +131,8 @@ void CommandLine::declare_shell() {
 void CommandLine::declare_run() {
   auto* run = command(app_, "run", "Run the workload in a sandbox: run [SPEC] [-- COMMAND...]",
                       [this] { return run_workload(run_, host_); });
-  declare_sandbox(run);
-  run->add_flag("--no-tty", run_.no_terminal, "Give the workload no terminal, even if stdin is one");
-  run->add_flag("-d,--detach", run_.detach, "Leave it running in the background")
-      ->needs("--name")
-      ->group(kNamedGroup);
+  declare_workload(run);
+  run->get_option("--detach")->needs("--name");
   auto* demo =
       run->add_flag("--demo", run_.demo, "Run the bundled agent against a scripted model, with no API key");
   run->footer(
@@ -145,32 +144,63 @@ void CommandLine::declare_run() {
       "  mcpsidecar run --continue -- pytest\n"
       "  mcpsidecar run --name dev --detach --publish 8000 -- python -m http.server\n"
       "  mcpsidecar run --host-port 5432 --env PGPASSWORD --apt postgresql-client -- psql -h localhost");
-  run->add_flag("--timings", run_.timings, "Show how long each phase took");
-  run->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
-  run->add_option("--fail-on", run_.fail_on,
+  demo->excludes("--egress-network")->excludes("--dns")->excludes("--name");
+}
+
+void CommandLine::declare_agent() {
+  auto* sub = command(app_, "agent", "Run a coding agent on a copy of this folder: agent NAME [-- ARGUMENT...]",
+                      [this] { return run_agent(run_, host_); });
+  AgentFlags& agent = run_.agent;
+  sub->add_option("AGENT", agent.preset, "claude, codex, aider, or a preset of your own")->required();
+  sub->add_option("--auth", agent.auth, "api_key, which the broker holds, or login, for a subscription")->type_name("KIND");
+  sub->add_option("--agent-version", agent.version, "The version of the agent's package")->type_name("VERSION");
+  sub->add_option("--bring", agent.brought, "One of your own files for the agent, such as CLAUDE.md")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  declare_workload(sub);
+  sub->add_flag("--disposable", agent.disposable, "Use a fresh sandbox with no name")->excludes("--name")->group(kNamedGroup);
+  // Its sandbox has a name by default.
+  for (const char* flag : {"--no-sync", "--reset-flags"}) sub->get_option(flag)->remove_needs(sub->get_option("--name"));
+  sub->footer(
+      "The sandbox is named after the agent, and keeps its files. It needs ANTHROPIC_API_KEY or OPENAI_API_KEY,\n"
+      "which stays outside it. The toolchain follows from the project's files.\n\nExamples:\n"
+      "  mcpsidecar agent claude\n"
+      "  mcpsidecar agent claude -- -p \"Fix the failing test\"\n"
+      "  mcpsidecar agent codex -- exec \"Fix the failing test\"\n"
+      "  mcpsidecar agent claude --auth login --bring CLAUDE.md\n"
+      "  mcpsidecar runs diff claude");
+}
+
+void CommandLine::declare_workload(CLI::App* command) {
+  declare_sandbox(command);
+  command->add_flag("--no-tty", run_.no_terminal, "Give the workload no terminal, even if stdin is one");
+  command->add_flag("-d,--detach", run_.detach, "Leave it running in the background")->group(kNamedGroup);
+  command->add_flag("--timings", run_.timings, "Show how long each phase took");
+  command->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
+  command->add_option("--fail-on", run_.fail_on,
                   "Exit with 125 if the workload succeeds, but one of these came about")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember(run::fail_on_conditions()))
       ->type_name("LIST");
 
-  run->add_flag("--record", run_.record, "Keep the exchanges with models, APIs and MCP servers");
-  run->add_option("--replay", run_.replay,
+  command->add_flag("--record", run_.record, "Keep the exchanges with models, APIs and MCP servers");
+  command->add_option("--replay", run_.replay,
                   "Answer from a run's recording, or a copy of that file: no egress, key or upstream")
       ->type_name("RUN|FILE")
       ->excludes("--record")
       ->check(
           [](const std::string& name) { return name.empty() ? "it needs a run, a file or `latest`" : ""; });
-  run->add_option("--replay-ignore", run_.replay_ignore, "A JSON member or query parameter that may differ")
+  command->add_option("--replay-ignore", run_.replay_ignore, "A JSON member or query parameter that may differ")
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->needs("--replay");
-  demo->excludes("--egress-network")->excludes("--dns");
-  declare_test(run);
-  for (const char* flag : {"--demo", "--replay", "--test-sandbox", "--keep-container"})
-    run->get_option("--name")->excludes(flag);
-  run->get_option("--publish")->excludes("--test-sandbox");
+  declare_test(command);
+  for (const char* flag : {"--replay", "--test-sandbox", "--keep-container"})
+    command->get_option("--name")->excludes(flag);
+  command->get_option("--publish")->excludes("--test-sandbox");
 }
 
 void CommandLine::declare_test(CLI::App* run) {

@@ -66,6 +66,8 @@ int CommandLine::complete(const Strings& words) {
 
 Strings CommandLine::values_for(const std::string& word) const {
   if (word == "init") return template_names();
+  if (word == "agent") return spec::preset_names();
+  if (word == "--auth") return {"api_key", "login"};
   if (word == "completion") return kShells;
   if (word == "--transport") return kTransports;
   if (word == "--conflicts") return kConflictChoices;

@@ -5,6 +5,7 @@
 #include "mcpsidecar/engine/docker_engine.hpp"
 #include "mcpsidecar/engine/images.hpp"
 #include "mcpsidecar/policy/policy.hpp"
+#include "mcpsidecar/run/dockerfile.hpp"
 #include "mcpsidecar/run/lease.hpp"
 
 namespace mcpsidecar::cli {
@@ -21,8 +22,9 @@ engine::BuildOptions begin(const BuildArguments& arguments) {
 int image_build(const std::string& spec, const BuildArguments& arguments) {
   const policy::Policy policy =
       policy::resolve(spec::load_spec(spec.empty() ? kDefaultSpec : spec), host_environment());
-  const engine::Images images = engine::prepare_images(policy, begin(arguments));
-  fmt::print("{}\n", images.workload.name);
+  const auto engine = engine::docker_engine(begin(arguments));
+  run::build_dockerfiles(policy, *engine, run::Options().base_directory);
+  fmt::print("{}\n", engine->prepare(policy).workload.name);
   return 0;
 }
 

@@ -8,14 +8,14 @@
 
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/log.hpp"
-#include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/agent.hpp"
 #include "mcpsidecar/spec/import.hpp"
 #include "mcpsidecar/spec/keys.hpp"
 
 namespace mcpsidecar::cli {
 
 Strings template_names() {
-  Strings names;
+  Strings names = spec::preset_names();
   for (const auto& [path, content] : embedded_folder("examples/")) {
     if (const auto [name, file] = split_once(path, '/'); file == kDefaultSpec) names.emplace_back(name);
   }
@@ -23,7 +23,9 @@ Strings template_names() {
 }
 
 int init_template(const std::string& name, const std::string& output) {
-  const FileSet given = embedded_folder("examples/" + name + "/");
+  FileSet given = embedded_folder("examples/" + name + "/");
+  const bool is_agent = given.empty() && std::ranges::count(spec::preset_names(), name) != 0;
+  if (is_agent) given[kDefaultSpec] = agent_spec_text(name, fs::absolute(output).parent_path());
   if (!given.contains(kDefaultSpec))
     throw Error("", name, "there is no such template", suggest(name, template_names()));
   if (output == "-") {
@@ -40,9 +42,9 @@ int init_template(const std::string& name, const std::string& output) {
     files[target] = content;
   }
   write_files(".", files);
-  log::status("wrote {0}; `mcpsidecar check{1}` shows what it allows, and `mcpsidecar run{1}` runs it",
+  log::status("wrote {0}; `mcpsidecar check{1}` shows what it allows, and `mcpsidecar {2}{1}` runs it",
               fmt::join(std::views::keys(files), ", "),
-              output == kDefaultSpec ? "" : " " + shell_quote(output));
+              output == kDefaultSpec ? "" : " " + shell_quote(output), is_agent ? "agent " + name : "run");
   return 0;
 }
 

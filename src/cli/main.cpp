@@ -4,9 +4,11 @@
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/demo/stand_ins.hpp"
 #include "mcpsidecar/guest/files.hpp"
+#include "mcpsidecar/guest/home_files.hpp"
 #include "mcpsidecar/guest/pod.hpp"
 #include "mcpsidecar/guest/supervisor.hpp"
 #include "mcpsidecar/link/files.hpp"
+#include "mcpsidecar/link/home_files.hpp"
 #include "mcpsidecar/record/outcome.hpp"
 #include "mcpsidecar/selftest/canaries.hpp"
 #include "mcpsidecar/sidecar/control.hpp"
@@ -22,6 +24,7 @@ int dispatch(Strings words) {
   const Strings rest(words.begin() + (words.empty() ? 0 : 1), words.end());
   if (role == "internal-supervisor") return guest::supervise();
   if (role == link::files::kCommand) return guest::move_files(rest);
+  if (role == link::kHomeCommand && rest.size() == 1) return guest::write_home_files(rest[0]);
   if (role == "internal-sidecar" && rest.size() == 1) return sidecar::serve_in_sandbox(rest[0]);
   if (role == workspace::kInsideCommand) return workspace::work_inside(rest);
   if (role == "internal-complete" && !rest.empty()) return complete(rest);

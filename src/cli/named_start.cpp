@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/cli/agent.hpp"
 #include "mcpsidecar/engine/account.hpp"
 #include "mcpsidecar/engine/volumes.hpp"
 #include "mcpsidecar/run/lease.hpp"
@@ -55,8 +56,13 @@ class FlagMerger {
 
 Json merge_flags(Json remembered, RunArguments& arguments, HostArguments& host) {
   SpecFlags& flags = arguments.flags;
-  if (!flags.image.empty()) remembered.erase("debian");
-  if (flags.debian) remembered.erase("image");
+  AgentFlags& agent = arguments.agent;
+  const auto forget = [&](const Strings& names) {
+    for (const std::string& name : names) remembered.erase(name);
+  };
+  if (!flags.image.empty() || !flags.dockerfile.empty() || flags.debian) forget({"image", "dockerfile", "debian"});
+  if (!agent.preset.empty() && agent.preset != percent_decoded(text_member(remembered, "agent")))
+    forget({"auth", "agent_version", "brought"});
   if (!flags.debian && member(remembered, "debian").is_number()) flags.debian = remembered["debian"];
   for (const std::uint16_t port : remembered.value("host_ports", std::vector<std::uint16_t>())) {
     if (std::ranges::count(flags.host_ports, port) == 0) flags.host_ports.push_back(port);
@@ -76,6 +82,10 @@ Json merge_flags(Json remembered, RunArguments& arguments, HostArguments& host) 
   merger.list("pip", flags.pip);
   merger.list("published", arguments.published, sandbox_port);
   merger.list("resolvers", host.resolvers);
+  merger.list("brought", agent.brought);
+  merger.value("agent", agent.preset);
+  merger.value("auth", agent.auth);
+  merger.value("agent_version", agent.version);
   merger.value("image", flags.image);
   merger.value("memory", flags.memory);
   merger.value("disk", flags.disk);
@@ -85,6 +95,7 @@ Json merge_flags(Json remembered, RunArguments& arguments, HostArguments& host) 
   merger.value("build_network", host.build.build_network);
   merger.value("proxy", host.build.proxy);
   merger.path("spec", arguments.spec);
+  merger.path("dockerfile", flags.dockerfile);
   merger.path("workspace", flags.workspace);
   merger.path("ca_bundle", host.build.ca_bundle);
   merger.path("base_directory", host.base_directory);
@@ -113,8 +124,8 @@ NamedStart::NamedStart(RunArguments& arguments, HostArguments& host)
     throw Error(
         fmt::format("the sandbox {} is running already", name),
         fmt::format(
-            "`mcpsidecar exec {0} -- COMMAND` runs a command in it, and `mcpsidecar stop {0}` stops it",
-            name));
+            "`mcpsidecar exec {0} -- COMMAND` runs a command in it, and `mcpsidecar stop {0}` stops it{1}",
+            name, arguments.agent.preset.empty() ? "" : ". `attach` returns to a detached agent, and another --name starts a second"));
   }
   const State state = store_->exists() ? store_->state() : State();
   Json remembered = state.flags;
@@ -189,6 +200,7 @@ void NamedStart::prepare(spec::Spec& spec, run::Options& options) {
   spec.storage = state.storage();
   options.named =
       std::make_shared<run::NamedOptions>(run::NamedOptions{.store = store_, .syncs = !arguments_.no_sync});
+  if (!arguments_.is_shell) options.named->resume_command = resume_command(arguments_, spec);
   options.named->remember = [this](State& now) {
     now.flags = flags_;
     now.command = command_;

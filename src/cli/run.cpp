@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/interrupt.hpp"
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
 #include "mcpsidecar/cli/named_start.hpp"
 #include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/engine/mirrors.hpp"
+#include "mcpsidecar/explain/warnings.hpp"
 #include "mcpsidecar/named/client.hpp"
 #include "mcpsidecar/record/manifest.hpp"
 #include "mcpsidecar/record/stored_run.hpp"
@@ -21,24 +21,6 @@ namespace mcpsidecar::cli {
 namespace {
 
 Strings shell_command() { return {"sh", "-c", "if [ -x /bin/bash ]; then exec /bin/bash; else exec sh; fi"}; }
-
-spec::Spec implied_spec(const std::string& flags) {
-  spec::Spec spec = spec::parse_spec(kImpliedSpec, kDefaultSpec, flags);
-  const spec::WorkspaceSpec& workspace = spec.workspace.value();
-  if (workspace.line != spec::kCommandLine &&
-      is_within(real_path(host_variable("HOME").value_or("/")), workspace.path))
-    throw Error("copy", workspace.path.string(), "your whole home folder would go in, with its keys",
-                "run it in a project's folder, or name one with --workspace");
-  return spec;
-}
-
-spec::Spec spec_for(const RunArguments& arguments, const std::string& flags) {
-  if (!arguments.spec.empty()) return spec::load_spec(arguments.spec, spec::Lock::kRead, flags);
-  if (arguments.demo) return spec::parse_spec(embedded_file(kDefaultSpec), "the demo's spec", flags);
-  if ((!arguments.command.empty() || arguments.name) && !fs::exists(fs::symlink_status(kDefaultSpec)))
-    return implied_spec(flags);
-  return spec::load_spec(kDefaultSpec, spec::Lock::kRead, flags);
-}
 
 fs::path recording_of(const std::string& name, const fs::path& base) {
   if (fs::exists(name) && !fs::is_directory(name)) return name;
@@ -89,9 +71,6 @@ int run_workload(RunArguments arguments, HostArguments host) {
   options.container_runtime = host.runtime;
   options.records = arguments.record;
   const bool replays = !arguments.replay.empty();
-  if (replays)
-    options.recording = std::make_shared<replay::Recording>(
-        recording_of(arguments.replay, options.base_directory), arguments.replay_ignore);
   // A replay takes only the demo's spec.
   options.demo = arguments.demo && !replays;
   options.terminal = !stand_ins && !arguments.no_terminal && (arguments.detach || terminal::has_terminal());
@@ -100,11 +79,17 @@ int run_workload(RunArguments arguments, HostArguments host) {
     options.continued = record::find_run(options.base_directory, arguments.continued,
                                          {"to continue", has_started_a_workload});
 
-  spec::Spec spec = spec_for(arguments, options.spec_flags);
+  spec::Spec spec = spec_for(arguments);
+  if (arguments.no_setup) spec.setup.clear();
+  if (replays) {
+    using ToolResults = replay::RequestNormalizer::ToolResults;
+    options.recording = std::make_shared<replay::Recording>(
+        recording_of(arguments.replay, options.base_directory), arguments.replay_ignore, spec.agent ? ToolResults::kByStatus : ToolResults::kByText);
+  }
   if ((options.terminal || arguments.detach) && !spec.states_limit("timeout"))
     spec.limits.timeout = spec::kNoTimeout;
   if (named) named->prepare(spec, options);
-  if (named && arguments.command.empty() && spec.command.value.empty()) arguments.command = shell_command();
+  if (named && arguments.command.empty() && spec.command.value.empty() && !spec.agent) arguments.command = shell_command();
   std::optional<run::WorkspaceInputs> inputs;
   if (!arguments.test_sandbox) inputs.emplace(spec, options, on_conflict(arguments.conflicts));
   const Environment variables =
@@ -116,6 +101,7 @@ int run_workload(RunArguments arguments, HostArguments host) {
       !policy.spec.mcp->servers.empty() && policy.spec.mcp->lock.empty())
     log::warning("there is no {}, so no tool can drift from it; `mcpsidecar lock` writes one",
                  spec::lock_path(policy.spec.file).string());
+  for (const std::string& warning : policy.spec.agent ? explain::warnings(policy) : Strings()) log::warning("{}", warning);
   if (options.demo && !policy.egress)
     throw Error("", policy.spec.file, R"(--demo needs the capability "network")");
   if (!policy.egress && !(options.egress_network.empty() && options.resolvers.empty()))
@@ -148,7 +134,7 @@ int open_shell(RunArguments arguments, const HostArguments& host) {
                   "leave them out, or stop it first");
     return named::execute(*store, arguments.command, terminal::has_terminal());
   }
-  const spec::Spec spec = spec_for(arguments, as_toml(arguments.flags));
+  const spec::Spec spec = spec_for(arguments);
   if (spec.profile.value == spec::Profile::kLocked && !spec.grants("shell_access")) {
     log::status(R"(a shell has to start processes, so "shell_access" is added for this run)");
     arguments.flags.capabilities.emplace_back("shell_access");

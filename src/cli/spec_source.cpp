@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/log.hpp"
+#include "mcpsidecar/cli/agent.hpp"
 #include "mcpsidecar/crypto/hash.hpp"
 #include "mcpsidecar/explain/host_access.hpp"
 #include "mcpsidecar/oauth/store.hpp"
@@ -12,56 +14,78 @@
 namespace mcpsidecar::cli {
 namespace {
 
-// A JSON string is also a valid TOML string, except that TOML needs DEL escaped.
-std::string text(std::string_view value) {
-  std::string result;
-  for (const char c : to_text(value)) result += c == '\x7f' ? "\\u007f" : std::string(1, c);
-  return result;
-}
-
-std::string list(const Strings& values) {
-  std::string result;
-  for (const std::string& value : values) result += (result.empty() ? "" : ", ") + text(value);
-  return "[" + result + "]";
-}
-
 std::string mount_entry(const std::string& given) {
   const auto parts = split(given, ':');
   if (parts.size() < 2 || parts.size() > 3 || (parts.size() == 3 && parts[2] != "ro" && parts[2] != "rw"))
     throw Error("", "--mount " + given, "expected SOURCE:TARGET, or SOURCE:TARGET:rw");
   return fmt::format("[[mounts]]\nsource = {}\ntarget = {}\nread_only = {}\n",
-                     text(fs::absolute(parts[0]).string()), text(parts[1]),
+                     toml_text(fs::absolute(parts[0]).string()), toml_text(parts[1]),
                      parts.size() == 2 || parts[2] == "ro");
 }
 
+spec::Spec spec_with_flags(const RunArguments& arguments, const spec::Flags& flags) {
+  if (!arguments.spec.empty()) return spec::load_spec(arguments.spec, spec::Lock::kRead, flags);
+  if (arguments.demo) return spec::parse_spec(embedded_file(kDefaultSpec), "the demo's spec", flags);
+  const bool is_implied = (!arguments.command.empty() || arguments.name || !flags.agent.empty()) && !fs::exists(fs::symlink_status(kDefaultSpec));
+  return is_implied ? spec::parse_spec(kImpliedSpec, kDefaultSpec, flags) : spec::load_spec(kDefaultSpec, spec::Lock::kRead, flags);
+}
+
 }  // namespace
+
+// A JSON string is also a valid TOML string, except that TOML needs DEL escaped.
+std::string toml_text(std::string_view value) {
+  std::string result;
+  for (const char c : to_text(value)) result += c == '\x7f' ? "\\u007f" : std::string(1, c);
+  return result;
+}
+
+std::string toml_list(const Strings& values) {
+  std::string result;
+  for (const std::string& value : values) result += (result.empty() ? "" : ", ") + toml_text(value);
+  return "[" + result + "]";
+}
 
 std::string as_toml(const SpecFlags& flags) {
   Strings capabilities = flags.capabilities;
   if (!flags.domains.empty()) capabilities.emplace_back("network");
   std::string toml;
-  if (!capabilities.empty()) toml += fmt::format("capabilities = {}\n", list(capabilities));
-  if (!flags.domains.empty()) toml += fmt::format("allowed_domains = {}\n", list(flags.domains));
-  if (!flags.image.empty()) toml += fmt::format("image.base = {}\n", text(flags.image));
+  if (!capabilities.empty()) toml += fmt::format("capabilities = {}\n", toml_list(capabilities));
+  if (!flags.domains.empty()) toml += fmt::format("allowed_domains = {}\n", toml_list(flags.domains));
+  if (!flags.image.empty()) toml += fmt::format("image.base = {}\n", toml_text(flags.image));
+  if (!flags.dockerfile.empty())
+    toml += fmt::format("image.dockerfile = {}\n", toml_text(fs::absolute(flags.dockerfile).string()));
   if (flags.debian) toml += fmt::format("image.debian = {}\n", *flags.debian);
-  if (!flags.apt.empty()) toml += fmt::format("image.apt = {}\n", list(flags.apt));
-  if (!flags.pip.empty()) toml += fmt::format("image.pip = {}\n", list(flags.pip));
-  if (!flags.memory.empty()) toml += fmt::format("limits.memory = {}\n", text(flags.memory));
-  if (!flags.disk.empty()) toml += fmt::format("limits.disk = {}\n", text(flags.disk));
-  if (!flags.timeout.empty()) toml += fmt::format("limits.timeout = {}\n", text(flags.timeout));
+  if (!flags.apt.empty()) toml += fmt::format("image.apt = {}\n", toml_list(flags.apt));
+  if (!flags.pip.empty()) toml += fmt::format("image.pip = {}\n", toml_list(flags.pip));
+  if (!flags.memory.empty()) toml += fmt::format("limits.memory = {}\n", toml_text(flags.memory));
+  if (!flags.disk.empty()) toml += fmt::format("limits.disk = {}\n", toml_text(flags.disk));
+  if (!flags.timeout.empty()) toml += fmt::format("limits.timeout = {}\n", toml_text(flags.timeout));
   if (!flags.workspace.empty())
-    toml += fmt::format("workspace.path = {}\n", text(fs::absolute(flags.workspace).string()));
+    toml += fmt::format("workspace.path = {}\n", toml_text(fs::absolute(flags.workspace).string()));
   Environment variables;
   for (const std::string& given : flags.variables) {
     const auto [name, value] = split_once(given, '=');
-    variables[std::string(name)] = contains(given, "=") ? "value = " + text(value) : "from_host = true";
+    variables[std::string(name)] = contains(given, "=") ? "value = " + toml_text(value) : "from_host = true";
   }
   for (const auto& [name, rest] : variables)
-    toml += fmt::format("[[environment_variables]]\nname = {}\n{}\n", text(name), rest);
+    toml += fmt::format("[[environment_variables]]\nname = {}\n{}\n", toml_text(name), rest);
   for (const std::string& given : flags.mounts) toml += mount_entry(given);
   for (const std::uint16_t port : flags.host_ports)
     toml += fmt::format("[[host_services]]\nport = {}\n", port);
   return toml;
+}
+
+spec::Spec spec_for(const RunArguments& arguments) {
+  spec::Flags flags{as_toml(arguments.flags), as_toml(arguments.agent)};
+  spec::Spec spec = spec_with_flags(arguments, flags);
+  const bool is_workspace_implied =
+      spec.workspace && arguments.flags.workspace.empty() && (spec.workspace->line == spec::kCommandLine || !fs::exists(spec.file));
+  if (is_workspace_implied && is_within(real_path(host_variable("HOME").value_or("/")), spec.workspace->path))
+    throw Error("copy", spec.workspace->path.string(), "your whole home folder would go in, with its keys",
+                "run it in a project's folder, or name one with --workspace");
+  if (arguments.agent.preset.empty()) return spec;
+  flags.agent.insert(0, project_environment(spec));
+  return spec_with_flags(arguments, flags);
 }
 
 void confirm_host_access(const policy::Policy& policy, const HostArguments& host) {

@@ -52,6 +52,12 @@ Environment builder_variables(const Info& engine, bool buildkit) {
           {"BUILDKIT_PROGRESS", "plain"}};
 }
 
+Strings build_arguments(const std::string& tag, const std::string& network) {
+  Strings arguments{"build", "--force-rm", "--tag=" + tag};
+  if (!network.empty()) arguments.push_back("--network=" + network);
+  return arguments;
+}
+
 }  // namespace
 
 BuildLock::BuildLock(const std::string& subject)
@@ -77,9 +83,7 @@ void build_image(const generate::ImageRecipe& recipe, const std::string& tag, co
     fs::permissions(context.path() / name, static_cast<fs::perms>(0644));
 
   const BuildSettings settings = host_build_settings();
-  Strings arguments{"build", "--force-rm", "--tag=" + tag};
-  if (!options.network.empty()) arguments.push_back("--network=" + options.network);
-  if (options.network.empty() && settings.needs_host_network) arguments.emplace_back("--network=host");
+  Strings arguments = build_arguments(tag, options.network.empty() && settings.needs_host_network ? "host" : options.network);
   // The settings may hold passwords. BuildKit's history keeps every build argument, so it gets them as a
   // secret. The classic builder has no secrets, but leaves proxy arguments out of an image's history.
   Environment variables = builder_variables(engine, buildkit);
@@ -101,6 +105,33 @@ void build_image(const generate::ImageRecipe& recipe, const std::string& tag, co
     throw Error("build", tag, failure_excerpt(result),
                 build_remedy(result, settings.needs_host_network && has_own_loopback));
   }
+}
+
+void build_user_image(const UserBuild& build, const BuildOptions& options) {
+  const BuildLock lock(build.tag);
+  const fs::path stamp_file = state_directory("dockerfiles") / split_once(build.tag, ':').second;
+  const auto stamp = [&] { return build.fingerprint + " " + text_member(inspect({"image", "inspect"}, {build.tag})[0], "Id"); };
+  if (try_read_file(stamp_file) == stamp()) return;
+
+  const Info engine = supported_engine();
+  const TemporaryDirectory context;
+  build.fill_context(context.path());
+  // The host's index settings and their credentials are for our own steps alone.
+  Strings arguments = build_arguments(build.tag, options.network);
+  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}) {
+    if (host_variable(name)) arguments.push_back(fmt::format("--build-arg={}", name));
+  }
+  arguments.insert(arguments.end(), {"--label=mcpsidecar.image=mcpsidecar-dockerfile", "--file=" + build.dockerfile.string(), context.path().string()});
+  const std::string name = near_path(build.dockerfile);
+  log::status("building {}", name);
+  Command command = with_progress(arguments, "Dockerfile");
+  command.environment = builder_variables(engine, uses_buildkit(engine, options.network));
+  // An attestation would give the same layers a new id at each build.
+  command.environment["BUILDX_NO_DEFAULT_ATTESTATIONS"] = "1";
+  if (const CommandResult result = try_docker(command); result.code != 0)
+    throw Error("build", name, failure_excerpt(result),
+                "its context is its own folder, or `context` under [image], without what Git ignores");
+  write_file(stamp_file, stamp());
 }
 
 void build_offline(const fs::path& context, const std::string& tag) {

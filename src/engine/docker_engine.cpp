@@ -65,6 +65,7 @@ class Docker final : public Engine {
   explicit Docker(BuildOptions options) : options_(std::move(options)) {}
 
   Images prepare(const policy::Policy& policy) override { return prepare_images(policy, options_); }
+  void build_base(const UserBuild& build) override { build_user_image(build, options_); }
   std::unique_ptr<Placement> place(ContainerSpec& spec, Scope& scope,
                                    const std::stop_token& /*stop*/) override {
     return std::make_unique<DockerPlacement>(spec, scope);

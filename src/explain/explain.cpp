@@ -15,12 +15,19 @@
 namespace mcpsidecar::explain {
 namespace {
 
+constexpr std::array<std::string_view, 4> kLoginStatements{
+    "you log in inside the sandbox, and the login stays in its home folder",
+    "any program there can read that login, and send it to an allowed host",
+    "its model calls have no budget, rules or record, and can't be replayed",
+    "logins are untested against the real services"};
+
 class Explainer {
  public:
   explicit Explainer(const policy::Policy& policy) : policy_(policy), spec_(policy.spec) {}
 
   std::vector<Statement> all() && {
     workload();
+    agent();
     image();
     variables();
     network();
@@ -45,6 +52,7 @@ class Explainer {
       say(fmt::format("runs {}{}", fmt::join(words, " "), policy_.bundled_agent ? ", the bundled agent" : ""),
           spec_.command.line, "command");
     }
+    for (const auto& [command, line] : spec_.setup) say("first runs " + command, line, "setup");
     if (spec_.source.line != 0)
       say("gets a read-only copy of " + spec_.source.value.string(), spec_.source.line, "source");
     say(fmt::format("profile {}", spec::name_of(spec_.profile.value)), spec_.profile.line, "profile");
@@ -68,10 +76,22 @@ class Explainer {
         by_capability ? by->value->name : "profile");
   }
 
+  void agent() {
+    if (!spec_.agent) return;
+    const spec::AgentSpec& agent = *spec_.agent;
+    topic_ = "Agent";
+    say(fmt::format("{}, from {} {}", agent.preset.name, agent.preset.package, agent.version.value), agent.version.line, "agent");
+    for (const auto& [path, line] : agent.brought) say(fmt::format("gets a copy of your ~/{}", path), line, "bring");
+    if (agent.auth.value != spec::Auth::kLogin) return;
+    for (const std::string_view text : kLoginStatements) say(std::string(text), agent.auth.line, "auth");
+  }
+
   void image() {
     topic_ = "Image";
     if (spec_.image.base.line != 0)
       say("from " + spec_.image.base.value, spec_.image.base.line, "base");
+    else if (const auto& [file, line] = spec_.image.dockerfile; line != 0)
+      say(fmt::format("built from {}, outside the sandbox and its allow-list", file.string()), line, "dockerfile");
     else
       say(fmt::format("Debian {} with Python", spec_.image.debian.value.number), spec_.image.debian.line,
           "debian");
@@ -86,17 +106,20 @@ class Explainer {
   void installs(const std::string& installer, const Strings& packages,
                 const spec::StatedList<std::string>& stated) {
     for (const std::string& package : packages) {
-      const auto brings = [&](const auto& capability) {
-        return std::ranges::count(installer == "apt" ? capability.value->apt : capability.value->pip,
+      const auto brings = [&](const auto& row) {
+        return std::ranges::count(installer == "apt" ? row.value->apt : row.value->pip,
                                   package) != 0;
       };
       const auto listed = std::ranges::find(stated, package, &spec::Stated<std::string>::value);
       const auto by = std::ranges::find_if(spec_.capabilities, brings);
+      const auto toolchain = std::ranges::find_if(spec_.image.toolchains, brings);
       const std::string text = fmt::format("{}: {}", installer, package);
       if (listed != stated.end())
         say(text, listed->line, installer);
       else if (by != spec_.capabilities.end())
         say(text, by->line, by->value->name);
+      else if (toolchain != spec_.image.toolchains.end())
+        say(text, toolchain->line, toolchain->value->name);
       else if (std::ranges::count(policy::system_data_packages(), package) != 0)
         say(text, spec_.profile.line, "profile");
       else

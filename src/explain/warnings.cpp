@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "mcpsidecar/policy/agent.hpp"
+
 namespace mcpsidecar::explain {
 namespace {
 
@@ -38,6 +40,9 @@ Strings warnings(const policy::Policy& policy) {
              fmt::format("the credentials {} allow {} on {}", api.name, writes, api.remote.parsed().host));
     }
   }
+  if (const auto& agent = policy.spec.agent;
+      agent && policy::offers_mcp(policy.spec) && !agent->preset.when.contains("mcp"))
+    found.push_back(fmt::format("the preset of {} has no MCP settings, so it won't use the spec's servers", agent->preset.name));
   return found;
 }
 

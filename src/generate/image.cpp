@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/base/embedded.hpp"
@@ -61,6 +63,26 @@ class Dockerfile {
   std::string text_;
 };
 
+// It comes before the spec's own packages, so that the builder's cache keeps it when those change.
+void install_agent(const spec::AgentSpec& agent, Dockerfile& file) {
+  const spec::AgentPreset& preset = agent.preset;
+  Strings arguments{preset.installer, preset.package + (preset.installer == "pip" ? "==" : "@") + agent.version.value,
+                    preset.program, fmt::format("{}/{}", layout::kAgentPrograms, preset.name), layout::kAgentLauncher};
+  arguments.insert(arguments.end(), preset.apt.begin(), preset.apt.end());
+  file.install("agent", arguments);
+}
+
+// Removes from `apt` the packages that the spec doesn't list itself, and returns them. They get a step of
+// their own, for the same reason.
+Strings take_implied(const spec::Spec& spec, Strings& apt) {
+  const auto implied = std::ranges::stable_partition(apt, [&](const std::string& package) {
+    return std::ranges::count(spec.image.apt, package, &spec::Stated<std::string>::value) != 0;
+  });
+  Strings taken(implied.begin(), implied.end());
+  apt.erase(implied.begin(), implied.end());
+  return taken;
+}
+
 }  // namespace
 
 std::string ImageRecipe::tag(std::string_view base_id) const {
@@ -84,7 +106,7 @@ std::string buildkit_dockerfile(const ImageRecipe& recipe) {
 }
 
 ImageRecipe workload_recipe(const spec::Spec& spec, Account account) {
-  const bool default_base = spec.image.base.value.empty();
+  const bool default_base = spec.image.has_debian_base();
   const bool remove_tools = !policy::removed_tools(spec).empty();
   policy::Packages packages = policy::packages_of(spec);
   Dockerfile file("mcpsidecar-workload", policy::base_image(spec));
@@ -98,6 +120,8 @@ ImageRecipe workload_recipe(const spec::Spec& spec, Account account) {
     file.line("ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     if (!packages.npm.empty()) packages.apt.insert(packages.apt.end(), {"nodejs", "npm"});
   }
+  if (spec.agent) install_agent(*spec.agent, file);
+  if (spec.agent || !spec.image.toolchains.empty()) file.install("apt", take_implied(spec, packages.apt));
   file.install("apt", packages.apt);
   if (spec.image.requirements.line != 0) {
     file.copy("requirements.txt", spec.image.requirements.value);
@@ -112,7 +136,7 @@ ImageRecipe workload_recipe(const spec::Spec& spec, Account account) {
   }
 
   const bool needs_shell =
-      default_base || remove_tools || !packages.apt.empty() || !packages.pip.empty() || !packages.npm.empty();
+      default_base || remove_tools || spec.agent || !spec.image.toolchains.empty() || !packages.apt.empty() || !packages.pip.empty() || !packages.npm.empty();
   if (spec.is_development()) {
     file.describe_account(account, spec.home(), "/bin/bash");
     file.script("development.sh", default_base ? Strings{"/opt/venv"} : Strings());

@@ -172,6 +172,13 @@ Json resolved_profile(const policy::Policy& policy) {
         {{"port", relay.host_port}, {"sandbox_port", relay.sandbox_port}, {"name", name}});
   for (const spec::Relay& relay : policy.sidecar_relays)
     profile["sidecar_host_ports"].push_back(relay.host_port);
+  for (const auto& stated : policy.spec.setup) profile["setup"].push_back(stated.value);
+  if (const auto& agent = policy.spec.agent)
+    profile["agent"] = {{"name", agent->preset.name},
+                        {"package", agent->preset.package},
+                        {"version", agent->version.value},
+                        {"auth", agent->auth.value == spec::Auth::kLogin ? "login" : "api_key"},
+                        {"arguments", policy.agent.arguments}};
   for (const spec::Cache& cache : policy.spec.caches) profile["caches"][cache.name] = cache.path;
   if (const auto& workspace = policy.spec.workspace)
     profile["workspace"] = {{"path", workspace->path.string()},

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "mcpsidecar/policy/agent.hpp"
+
 namespace mcpsidecar::policy {
 namespace {
 
@@ -71,7 +73,9 @@ std::vector<spec::Api> model_apis(const spec::Spec& spec, const Environment& hos
   for (const spec::Provider& provider : spec::all_providers()) {
     const auto by = std::ranges::find(spec.capabilities, provider.dialect,
                                       [](const auto& stated) { return stated.value->dialect; });
-    if (by != spec.capabilities.end()) {
+    if (agent_dialect(spec, host) == provider.dialect) {
+      apis.push_back(api_for(spec, host, provider, spec.agent->line, "agent"));
+    } else if (by != spec.capabilities.end()) {
       apis.push_back(api_for(spec, host, provider, by->line, by->value->name));
     } else if (spec.model.dialect == provider.dialect) {
       apis.push_back(api_for(spec, host, provider, spec.model.line, "[model]"));

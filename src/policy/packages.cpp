@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "mcpsidecar/crypto/hash.hpp"
+
 namespace mcpsidecar::policy {
 namespace {
 
@@ -72,23 +74,30 @@ Strings sorted(const spec::StatedList<std::string>& stated, const Strings& impli
 }  // namespace
 
 std::string base_image(const spec::Spec& spec) {
-  return spec.image.base.value.empty() ? spec.image.debian.value.base() : spec.image.base.value;
+  const spec::ImageSpec& image = spec.image;
+  if (!image.dockerfile.value.empty())
+    return "mcpsidecar-dockerfile:" + sha256_hex(image.dockerfile.value.string() + '\0' + image.context.string()).substr(0, 16);
+  return image.has_debian_base() ? image.debian.value.base() : image.base.value;
 }
 
 Strings system_data_packages() { return {"netbase", "tzdata"}; }
 
 Packages packages_of(const spec::Spec& spec) {
   Packages implied;
-  if (spec.image.base.value.empty()) {
+  if (spec.image.has_debian_base()) {
     if (spec.is_development()) implied.apt = system_data_packages();
     if (spec.workspace) implied.apt.emplace_back("git");
     if (spec.workspace && removed_tools(spec).empty())
       implied.apt.insert(implied.apt.end(), {"curl", "less", "make", "openssh-client", "procps"});
   }
-  for (const auto& stated : spec.capabilities) {
-    std::ranges::copy(stated.value->apt, std::back_inserter(implied.apt));
-    std::ranges::copy(stated.value->pip, std::back_inserter(implied.pip));
-  }
+  const auto add_those_of = [&](const auto& rows) {
+    for (const auto& stated : rows) {
+      std::ranges::copy(stated.value->apt, std::back_inserter(implied.apt));
+      std::ranges::copy(stated.value->pip, std::back_inserter(implied.pip));
+    }
+  };
+  add_those_of(spec.image.toolchains);
+  add_those_of(spec.capabilities);
   for (const auto& stated : spec.capabilities) {
     if (!stated.value->pins_win) continue;
     for (const std::string& pin : stated.value->pip) {

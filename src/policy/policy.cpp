@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mcpsidecar/policy/agent.hpp"
 #include "mcpsidecar/policy/models.hpp"
 #include "mcpsidecar/policy/registries.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
@@ -17,12 +18,13 @@ bool has_workload(Purpose purpose) {
 bool starts_servers(Purpose purpose) { return purpose != Purpose::kReplay && purpose != Purpose::kSelfTest; }
 
 bool runs_bundled_agent(const spec::Spec& spec) {
-  return spec.command.value.empty() && spec.source.value.empty() && spec.grants("openai_agents") &&
+  return !spec.agent && spec.command.value.empty() && spec.source.value.empty() && spec.grants("openai_agents") &&
          spec.grants("mcp_client");
 }
 
 Strings command_of(const spec::Spec& spec, const Strings& given) {
   if (!given.empty()) return given;
+  if (spec.agent && spec.command.value.empty()) return {spec.agent->preset.name};
   return runs_bundled_agent(spec) ? Strings{"python", "-m", "sandbox_agent"} : spec.command.value;
 }
 
@@ -115,7 +117,7 @@ Reachable reachable_from(const spec::Spec& spec, const std::vector<spec::Api>& m
   Reachable reachable{.mcp = has_mcp};
   (spec.model.broker ? reachable.brokered : reachable.direct) = models;
   reachable.brokered.insert(reachable.brokered.end(), others.begin(), others.end());
-  reachable.proxy = spec.grants("network") || has_mcp || !models.empty() || !others.empty();
+  reachable.proxy = spec.grants("network") || spec.agent || has_mcp || !models.empty() || !others.empty();
   return reachable;
 }
 
@@ -129,13 +131,16 @@ Policy resolve(spec::Spec spec, const Environment& host, Purpose purpose, const 
   const std::optional<spec::Catalogue> catalogue = stated_catalogue(spec, host);
   const std::vector<spec::Api> others = other_apis(spec, host);
   const Reachable reachable = reachable_from(spec, models, others, catalogue.has_value());
-  Variables variables = resolve_variables(spec, reachable);
+  const spec::AgentSettings agent = agent_settings(spec, host, models);
+  for (const spec::HostRule& rule : agent.allowed_domains) spec.allowed_domains.push_back({rule, spec.agent->line});
+  Variables variables = resolve_variables(spec, reachable, agent.environment);
   // The probes' sandbox has no workspace, and so not the file that this names.
   if (purpose == Purpose::kSelfTest) variables.fixed.erase("GIT_CONFIG_SYSTEM");
   return {
       .spec = spec,
       .command = workload ? command_of(spec, command) : Strings(),
       .bundled_agent = runs_bundled_agent(spec),
+      .agent = agent,
       .working_directory = working_directory_of(spec),
       .environment = variables.fixed,
       .host_variables = workload ? variables.from_host : Grants<HostVariable>(),

@@ -47,8 +47,7 @@ void add_apis(const spec::Registry& registry, int line, const Environment& host,
     spec::Api& api = add(url, std::move(intercepted));
     if (!host.contains(registry.authorization_variable)) return api;
     api.remote.headers = {{.name = "authorization", .variable = registry.authorization_variable}};
-    // cargo refuses to download from a registry that asks for a token, unless it has some token.
-    if (registry.name == "crates") api.placeholder_variables = {"CARGO_REGISTRY_TOKEN"};
+    api.placeholder_variables = registry.placeholder_variables;
     return api;
   };
   // A mirror's pages link to its files by its own URL, or by a path relative to the page.

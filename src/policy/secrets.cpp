@@ -25,6 +25,11 @@ bool is_set(const Environment& host, const std::string& name) {
 std::string key_from(const Environment& host, const std::string& name, const spec::Spec& spec, int line,
                      const std::string& reason) {
   if (is_set(host, name)) return spec::secret_from(host, name, spec.file, line);
+  if (reason == "agent") {
+    const spec::AgentPreset& preset = spec.agent.value().preset;
+    throw Error("start", preset.name, name + " is not set",
+                fmt::format("export {}{}", name, preset.when.contains("login") ? ". To log in with a subscription, pass --auth login to `mcpsidecar agent`" : ""));
+  }
   const bool by_capability = spec::find_capability(reason) != nullptr;
   throw spec::spec_error(spec.file, line, by_capability ? "capabilities" : "model",
                          fmt::format("{} needs {}, which is not set",
@@ -55,7 +60,8 @@ Environment sandbox_environment(const Policy& policy, const Environment& host) {
                                    ? host.at(variable.name)
                                    : key_from(host, variable.key_source, policy.spec, line, reason);
   }
-  const std::string placeholder = std::string(kPlaceholder) + random_hex(12);
+  // An agent asks its user about each key that it hasn't seen.
+  const std::string placeholder = std::string(kPlaceholder) + (policy.spec.agent ? std::string(24, '0') : random_hex(12));
   for (const spec::Api& api : policy.broker.apis) {
     for (const std::string& name : api.placeholder_variables) variables.emplace(name, placeholder);
   }

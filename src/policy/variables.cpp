@@ -11,10 +11,6 @@
 namespace mcpsidecar::policy {
 namespace {
 
-std::string sidecar_url(const std::string& path) {
-  return fmt::format("http://{}:{}{}", layout::kSidecarHost, layout::kSidecarPort, path);
-}
-
 Environment git_settings(const spec::Spec& spec) {
   Environment variables;
   size_t count = 0;
@@ -55,12 +51,14 @@ Environment fixed_variables(const spec::Spec& spec, const Reachable& reachable) 
   if (reachable.mcp) variables["MCP_SIDECAR_URL"] = sidecar_url("/mcp");
   if (spec.workspace) variables["GIT_CONFIG_SYSTEM"] = layout::kGitConfig;
   variables.merge(git_settings(spec));
-  if (std::ranges::count(spec.registries, "crates", [](const auto& stated) { return stated.value->name; }) !=
-      0)
-    variables["CARGO_REGISTRY_CREDENTIAL_PROVIDER"] = "cargo:token";
-  for (const auto& stated : spec.capabilities) {
-    for (const auto& [name, value] : stated.value->environment) variables[name] = value;
-  }
+  const auto add_those_of = [&](const auto& rows) {
+    for (const auto& stated : rows) {
+      for (const auto& [name, value] : stated.value->environment) variables[name] = value;
+    }
+  };
+  add_those_of(spec.registries);
+  add_those_of(spec.image.toolchains);
+  add_those_of(spec.capabilities);
   return variables;
 }
 
@@ -127,8 +125,13 @@ void refuse_shared_secrets(const spec::Spec& spec, const spec::Remote& remote, c
 
 }  // namespace
 
-Variables resolve_variables(const spec::Spec& spec, const Reachable& reachable) {
+std::string sidecar_url(const std::string& path) {
+  return fmt::format("http://{}:{}{}", layout::kSidecarHost, layout::kSidecarPort, path);
+}
+
+Variables resolve_variables(const spec::Spec& spec, const Reachable& reachable, const Environment& of_agent) {
   Variables variables{fixed_variables(spec, reachable)};
+  for (const auto& [name, value] : of_agent) variables.fixed[name] = value;
   add_stated_variables(spec, variables);
   for (const spec::Api& api : reachable.brokered) point_at_broker(spec, api, variables);
   for (const spec::Api& api : reachable.direct) point_at_provider(spec, api, variables);

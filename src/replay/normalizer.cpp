@@ -4,6 +4,7 @@
 
 #include "mcpsidecar/base/units.hpp"
 #include "mcpsidecar/policy/secrets.hpp"
+#include "mcpsidecar/record/tool_results.hpp"
 
 namespace mcpsidecar::replay {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::string_view kDate = "dddd-dd-dd";
 constexpr std::string_view kTime = "dd:dd:dd";
 const Strings kRequestIds{"request_id", "trace_id", "span_id", "correlation_id", "idempotency_key", "nonce"};
 // These fields identify the caller to a provider, and don't affect the model's output.
-constexpr std::array kLabels{"metadata", "prompt_cache_key", "safety_identifier", "user"};
+constexpr std::array kLabels{"client_metadata", "metadata", "prompt_cache_key", "safety_identifier", "user"};
 
 bool is_alphanumeric(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; }
 
@@ -58,7 +59,7 @@ std::string plain_name(std::string_view name) {
 
 }  // namespace
 
-RequestNormalizer::RequestNormalizer(const Strings& ignored) {
+RequestNormalizer::RequestNormalizer(const Strings& ignored, ToolResults tool_results) : tool_results_(tool_results) {
   for (const std::string& name : kRequestIds) ignored_[plain_name(name)] = false;
   for (const std::string& name : ignored) ignored_[plain_name(name)] = true;
 }
@@ -154,6 +155,12 @@ Json RequestNormalizer::of(Json request, Strings& ids) const {
   for (const char* label : kLabels) {
     if (member(request, "kind") == "model" && member(request, "json").is_object())
       request["json"].erase(label);
+  }
+  if (tool_results_ == ToolResults::kByStatus && member(request, "kind") == "model" && request.contains("json")) {
+    record::for_each_tool_result(request["json"], [](Json& item) {
+      const record::ToolResult result = record::read_tool_result(item);
+      item = {{"result_of", result.id}, {"failed", result.failed}, {"exit_code", result.exit_code ? Json(*result.exit_code) : Json()}};
+    });
   }
   for (const char* name : {"path", "query", "json", "form", "text"}) {
     if (request.contains(name)) mask_volatile(request[name], ids);

@@ -76,6 +76,8 @@ void NamedRun::collect(Summary& summary) {
       summarize(changes, store.name(), summary);
     }
     store.update([](State& state) { state.stage = Stage::kCollected; });
+    if (!named_.resume_command.empty())
+      summary.next_step += fmt::format("\n`{}` resumes the conversation", named_.resume_command);
     disk_.measure();
   } catch (const Error& error) {
     log::report(error);

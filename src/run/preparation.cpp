@@ -3,6 +3,7 @@
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
 #include "mcpsidecar/record/key.hpp"
+#include "mcpsidecar/run/dockerfile.hpp"
 #include "mcpsidecar/runtime/home.hpp"
 #include "mcpsidecar/runtime/sandbox.hpp"
 
@@ -34,6 +35,7 @@ Preparation prepare(const policy::Policy& policy, const Options& options, const 
   ready.waived = policy.spec.waived();
   state_directory("runs");  // for the lease
   options.timings->ended("read the spec and list the files");
+  build_dockerfiles(policy, *options.engine, options.base_directory);
   ready.images = options.engine->prepare(policy);
   if (policy.has_sessions) {
     // Built now, so that no tool call waits for it.

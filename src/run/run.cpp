@@ -13,6 +13,7 @@
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/run/failure_hint.hpp"
 #include "mcpsidecar/run/named_run.hpp"
+#include "mcpsidecar/run/setup.hpp"
 #include "mcpsidecar/run/with_run_record.hpp"
 #include "mcpsidecar/run/workspace_transfer.hpp"
 #include "mcpsidecar/spec/layout.hpp"
@@ -158,6 +159,8 @@ void run_to_end(RunContainers& containers, const policy::Policy& policy, const O
   else
     transfer.copy_in();
   if (policy.keeps_home()) timings.ended("copy the workspace and home in");
+  set_up(containers, policy, ready.workload);
+  if (!policy.spec.setup.empty()) timings.ended("the setup");
   publish_ports(containers, options);
 
   const Deadline started = Clock::now();

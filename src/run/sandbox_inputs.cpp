@@ -4,9 +4,11 @@
 
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/generate/record_files.hpp"
+#include "mcpsidecar/policy/agent.hpp"
 #include "mcpsidecar/policy/network_settings.hpp"
 #include "mcpsidecar/policy/secrets.hpp"
 #include "mcpsidecar/run/binds.hpp"
+#include "mcpsidecar/run/user_files.hpp"
 #include "mcpsidecar/spec/layout.hpp"
 
 namespace mcpsidecar::run {
@@ -18,6 +20,8 @@ SandboxInputs collect_inputs(const policy::Policy& policy, const Options& option
     inputs.source.emplace(source, fs::weakly_canonical(fs::absolute(options.base_directory / "runs")),
                           policy.confinement.folder(layout::kSourceRoot));
   }
+  if (policy.spec.agent) inputs.home_files = read_user_files(*policy.spec.agent, host);
+  std::ranges::copy(policy.agent.files, std::back_inserter(inputs.home_files));
   return inputs;
 }
 
@@ -28,6 +32,7 @@ void upload_inputs(link::Client& client, const policy::Policy& policy, const San
   if (policy.python_guard())
     files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
         embedded_file("src/run/assets/sitecustomize.py");
+  if (policy.spec.agent) files[layout::kAgentLauncher] = policy::agent_launcher(policy.spec.agent->preset, policy.agent);
   if (policy.bundled_agent) {
     for (const auto& [name, content] : embedded_folder("agent/"))
       files[fs::path(layout::kSource) / name] = content;

@@ -36,9 +36,7 @@ WorkspaceInputs::WorkspaceInputs(spec::Spec& spec, const Options& options, works
   const named::State state = options.named ? options.named->store->state() : named::State();
   const bool is_new = state.stage == named::Stage::kNew;
   if (spec.workspace && (is_new || options.named->syncs)) {
-    const fs::path base = real_path(options.base_directory);
-    listing.emplace(spec,
-                    std::vector{is_within(spec.workspace->path, base) ? base / "runs" : base, state_root()});
+    listing.emplace(spec, workspace::own_folders(spec.workspace->path, options.base_directory));
     work = listing->footprint;
   }
   if (!is_new) {

@@ -40,21 +40,19 @@ Route read_route(const Node& node) {
 }
 
 Dialect choose_dialect(const Spec& spec, const Node& table) {
-  if (const Node* node = table.find("api")) {
-    Strings names;
-    for (const Provider& provider : all_providers()) {
-      if (lower(trim(node->string())) == names.emplace_back(provider.name)) return provider.dialect;
-    }
-    throw node->error(fmt::format("unknown API {}", to_text(node->string())), suggest(node->string(), names));
-  }
+  if (const Node* node = table.find("api")) return read_dialect(*node);
   for (const Provider& provider : all_providers()) {
     if (spec.model.remote.parsed().host == Url::parse(provider.base_url)->host) return provider.dialect;
   }
+  const Strings of_one_api{"base_url", "key_from_host", "headers", "headers_from_host"};
+  // With only rules in the table, the host's keys choose among the agent's APIs.
+  if (spec.agent)
+    return std::ranges::any_of(of_one_api, [&](const std::string& key) { return table.find(key); }) ? spec.agent->preset.apis.front() : Dialect::kNone;
   std::set<Dialect> used;
   for (const auto& stated : spec.capabilities) used.insert(stated.value->dialect);
   used.erase(Dialect::kNone);
   if (used.size() < 2) return used.empty() ? Dialect::kOpenAi : *used.begin();
-  for (const char* key : {"base_url", "key_from_host", "headers", "headers_from_host"}) {
+  for (const std::string& key : of_one_api) {
     if (const Node* node = table.find(key))
       throw node->error("the capabilities use two APIs, and this could be for either",
                         R"(add api = "openai" or api = "anthropic")");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include <nlohmann/json.hpp>
 
@@ -185,6 +186,14 @@ Json Node::to_json() const {
 
 Error Node::error(std::string cause, std::string hint) const {
   return spec_error(*file_, line_, key_, std::move(cause), std::move(hint));
+}
+
+std::string toml_without(std::string_view text, const Strings& keys) {
+  toml::table table = toml::parse(text);
+  for (const std::string& key : keys) table.erase(key);
+  std::ostringstream written;
+  written << table << '\n';
+  return written.str();
 }
 
 Error spec_error(std::string_view file, int line, std::string_view key, std::string cause, std::string hint) {

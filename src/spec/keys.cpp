@@ -8,6 +8,7 @@
 #include "mcpsidecar/spec/debian.hpp"
 #include "mcpsidecar/spec/layers.hpp"
 #include "mcpsidecar/spec/registries.hpp"
+#include "mcpsidecar/spec/toolchains.hpp"
 
 namespace mcpsidecar::spec {
 namespace {
@@ -47,6 +48,7 @@ constexpr auto kOwnKeys = std::to_array<Key>({
     {"", "profile", kText, "development allows processes, listening, and running what was written"},
     {"", "waived_layers", kTexts, "Containment layers that may be missing"},
     {"", "squid_proxy", kTable, "Another place for the three network lists"},
+    {"", "agent", kTable, "A coding agent, installed and configured as the workload"},
     {"", "workload", kTable, "What runs"},
     {"", "image", kTable, "What it runs in"},
     {"", "limits", kTable, "What it may use"},
@@ -65,9 +67,17 @@ constexpr auto kOwnKeys = std::to_array<Key>({
     {"environment_variables", "value", kText, "Its value, which is recorded"},
     {"environment_variables", "from_host", kFlag, "Take the host's value"},
     {"environment_variables", "secret", kFlag, "With false, the host's value is not masked in the record"},
+    {"agent", "name", kText, "claude, codex, aider, a preset of your own, or the path of one"},
+    {"agent", "auth", kText, "api_key, which the broker holds, or login, which the sandbox holds"},
+    {"agent", "version", kText, "The version of its package"},
+    {"agent", "bring", kTexts, "Your own instruction and settings files for it, such as CLAUDE.md"},
+    {"workload", "setup", kTexts, "Shell commands that run in the sandbox before the command"},
     {"workload", "command", kTexts, "The program and its arguments. No shell reads it"},
     {"workload", "source", kText, "A folder, copied read-only to /sandbox-source/src"},
     {"image", "base", kText, "Any image, in place of Debian with Python"},
+    {"image", "dockerfile", kText, "A Dockerfile that builds the base"},
+    {"image", "context", kText, "The folder that it copies from. Default: its own"},
+    {"image", "toolchains", kTexts, "Compilers and package managers, by language"},
     {"image", "debian", kCount, "Debian's release: 12, the default, or 13"},
     {"image", "apt", kTexts, "Debian packages"},
     {"image", "pip", kTexts, "Python packages"},
@@ -208,6 +218,10 @@ Json value_schema(const Key& key) {
   if (key.name == "registries") {
     for (const Registry& each : all_registries()) text["enum"].push_back(each.name);
   }
+  if (key.name == "toolchains") {
+    for (const Toolchain& each : all_toolchains()) text["enum"].push_back(each.name);
+  }
+  if (key.name == "auth") text["enum"] = {"api_key", "login"};
   if (key.name == "key_from_host") text["type"] = {"string", "boolean"};
   if (key.name == "debian") {
     Json numbers;

@@ -25,7 +25,10 @@ const std::vector<Registry>& all_registries() {
        .indexes = {"https://index.crates.io"},
        .files_beside_index = true,
        .others = {"https://static.crates.io", "https://crates.io/api/v1/crates"},
-       .package_suffixes = {".crate", "/download"}},
+       .package_suffixes = {".crate", "/download"},
+       // cargo refuses to download from a registry that asks for a token, unless it has some token.
+       .environment = {{"CARGO_REGISTRY_CREDENTIAL_PROVIDER", "cargo:token"}},
+       .placeholder_variables = {"CARGO_REGISTRY_TOKEN"}},
       {.name = "go",
        .mirror_variable = "MCPSIDECAR_GO_MIRROR",
        .authorization_variable = "MCPSIDECAR_GO_AUTHORIZATION",

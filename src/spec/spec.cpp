@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -17,49 +16,15 @@ namespace {
 
 constexpr Bytes kMaxSpecSize = kMiB;
 
-template <typename T, typename Reader>
-void read_list(const Node& table, std::string_view key, StatedList<T>& into, Reader reader) {
-  const Node* list = table.find(key);
-  if (list == nullptr) return;
-  std::set<T> seen;
-  for (const auto& earlier : into) seen.insert(earlier.value);
-  for (const Node& entry : list->array()) {
-    T value = reader(entry);
-    if (seen.insert(value).second) into.push_back({std::move(value), entry.line()});
-  }
-}
-
-template <typename Rule>
-Rule read_rule(const Node& node) {
-  const std::string& entry = node.string();
-  try {
-    return Rule::parse(entry);
-  } catch (const Error& failure) {
-    throw node.error(failure.cause(), failure.hint());
-  }
-}
-
 HostRule read_denied_domain(const Node& node) {
   auto rule = read_rule<HostRule>(node);
   if (rule.port) throw node.error("a denial covers every port", fmt::format("write \"{}\"", rule.pattern()));
   return rule;
 }
 
-const Capability* read_capability(const Node& node) {
-  if (const Capability* capability = find_capability(lower(trim(node.string())))) return capability;
-  Strings names;
-  for (const Capability& capability : all_capabilities()) names.push_back(capability.name);
-  throw node.error(fmt::format("unknown capability {}", to_text(node.string())),
-                   suggest(node.string(), names));
-}
+const Capability* read_capability(const Node& node) { return &read_row(node, all_capabilities(), "capability"); }
 
-const Registry* read_registry(const Node& node) {
-  Strings names;
-  for (const Registry& registry : all_registries()) {
-    if (lower(trim(node.string())) == names.emplace_back(registry.name)) return &registry;
-  }
-  throw node.error(fmt::format("unknown registry {}", to_text(node.string())), suggest(node.string(), names));
-}
+const Registry* read_registry(const Node& node) { return &read_row(node, all_registries(), "registry"); }
 
 Profile read_profile(const Node& node) {
   Strings names;
@@ -118,38 +83,6 @@ void read_variables(const Node& root, Spec& spec) {
   }
 }
 
-DebianRelease read_debian(const Node& node) {
-  if (node.kind() != Node::Kind::kInteger)
-    throw node.error("expected 12 or 13, as a whole number without quotes");
-  try {
-    return debian_release(node.integer());
-  } catch (const Error& failure) {
-    throw node.error(failure.cause(), failure.hint());
-  }
-}
-
-ImageSpec read_image(const Node& table, const fs::path& folder) {
-  ImageSpec image;
-  read_value(table, "base", image.base, read_image_name);
-  read_value(table, "debian", image.debian, read_debian);
-  if (image.base.line != 0 && image.debian.line != 0) {
-    // A flag for either replaces what the file says for the other.
-    if ((image.base.line == kCommandLine) == (image.debian.line == kCommandLine))
-      throw table.find("debian")->error("`base` already names the image", "keep only one of them");
-    if (image.debian.line == kCommandLine) image.base = {};
-  }
-  read_list(table, "apt", image.apt, read_apt_package);
-  read_list(table, "pip", image.pip, read_pip_package);
-  read_list(table, "npm", image.npm, read_npm_package);
-  read_list(table, "paths", image.paths, read_image_path);
-  read_value(table, "requirements", image.requirements,
-             [&](const Node& node) { return read_requirements(node, folder); });
-  if (const Node* node = table.find("requirements"))
-    image.requirements_file = real_path(folder / node->string());
-  if (const Node* node = table.find("remove_tools")) image.remove_tools = node->boolean();
-  return image;
-}
-
 void read_limits(const Node& table, Limits& limits) {
   for (const auto& [key, size] : {std::pair("disk", &limits.disk),
                                   {"output", &limits.output},
@@ -199,7 +132,7 @@ void read_sandbox(const Node& root, Spec& spec, const fs::path& folder) {
     read_list(*table, "allowed_domains", spec.allowed_domains, read_rule<HostRule>);
     read_list(*table, "allowed_ip_addresses", spec.allowed_ip_addresses, read_rule<AddressRule>);
   }
-  spec.image = read_image(section(root, "image", "image"), folder);
+  read_image(root, spec, folder);
   for (const auto& stated : spec.capabilities) {
     if (stated.value->raise_limits != nullptr) stated.value->raise_limits(spec.limits);
   }
@@ -247,9 +180,10 @@ std::optional<int> Spec::grants(std::string_view capability) const {
   return std::nullopt;
 }
 
-Spec parse_spec(std::string_view text, const fs::path& file, std::string_view flags) {
+Spec parse_spec(std::string_view text, const fs::path& file, const Flags& flags) {
   Node root = Node::parse_toml(text, file.string());
-  root.add_flags(flags);
+  root.add_flags(flags.run);
+  add_agent_flags(root, flags.agent);
   Spec spec{.file = file.string(), .json = to_document(root.to_json())};
   const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
   const auto read_spec_folder = [&](const Node& node) { return read_folder(node, folder); };
@@ -259,14 +193,19 @@ Spec parse_spec(std::string_view text, const fs::path& file, std::string_view fl
   }
   refuse_unknown_keys(root);
   for (const char* name : {"workload", "image", "limits", "sidecar", "squid_proxy"}) section(root, name);
+  for (const Node& node : root.table()) spec.key_lines[node.name()] = node.line();
   read_variables(root, spec);
   read_list(root, "capabilities", spec.capabilities, read_capability);
   read_list(root, "waived_layers", spec.waived_layers, read_layer);
   read_network(root, spec);
   read_value(section(root, "workload"), "command", spec.command, read_command);
+  if (const Node* setup = section(root, "workload").find("setup")) {
+    for (const Node& command : setup->array()) spec.setup.push_back({command.string(), command.line()});
+  }
   read_value(section(root, "workload"), "source", spec.source, read_spec_folder);
   read_value(section(root, "sidecar"), "resources", spec.sidecar_resources, read_spec_folder);
   read_workspace(root, spec, folder);
+  read_agent(root, spec, folder);
   read_host_services(root, spec);
   read_sandbox(root, spec, folder);
   read_caches(root, spec);
@@ -276,12 +215,13 @@ Spec parse_spec(std::string_view text, const fs::path& file, std::string_view fl
   read_git_remotes(root, spec);
   read_list(root, "registries", spec.registries, read_registry);
   read_code_execution(root, spec);
+  check_agent(spec);
   if (spec.sidecar_resources.line != 0 && (spec.mcp || spec.grants("mcp_client")))
     serve_resource_folder(spec, spec.sidecar_resources);
   return spec;
 }
 
-Spec load_spec(const fs::path& file, Lock lock, std::string_view flags) {
+Spec load_spec(const fs::path& file, Lock lock, const Flags& flags) {
   std::error_code unreadable;
   if (!fs::exists(file, unreadable) && !unreadable) {
     throw Error("read the spec", file.string(), "there is no such file",

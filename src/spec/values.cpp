@@ -256,4 +256,20 @@ std::string read_requirements(const Node& node, const fs::path& spec_folder) {
   return text;
 }
 
+DebianRelease read_debian(const Node& node) {
+  if (node.kind() != Node::Kind::kInteger)
+    throw node.error("expected 12 or 13, as a whole number without quotes");
+  try {
+    return debian_release(node.integer());
+  } catch (const Error& failure) {
+    throw node.error(failure.cause(), failure.hint());
+  }
+}
+
+Dialect read_dialect(const Node& node) { return read_row(node, all_providers(), "API").dialect; }
+
+Error unknown_name(const Node& node, const std::string& noun, const Strings& valid) {
+  return node.error(fmt::format("unknown {} {}", noun, to_text(node.string())), suggest(node.string(), valid));
+}
+
 }  // namespace mcpsidecar::spec

@@ -28,14 +28,14 @@ constexpr std::string_view kOfCheckout =
 
 class Lister {
  public:
-  Lister(Listing& listing, bool with_credentials) : listing_(listing), with_credentials_(with_credentials) {}
+  Lister(Listing& listing, bool with_credentials, bool with_history) : listing_(listing), with_credentials_(with_credentials), with_history_(with_history) {}
 
   void list() {
     const fs::path& root = listing_.root;
     Repository repository = Repository::at(root, with_credentials_);
     listing_.identity = repository.identity;
     if (repository.top != root && !repository.top.empty()) {
-      log::status("the workspace is a part of the repository {}, whose history stays out",
+      if (with_history_) log::status("the workspace is a part of the repository {}, whose history stays out",
                   repository.top.string());
       read_rules_above(repository);
     }
@@ -117,6 +117,7 @@ class Lister {
 
   // A submodule and a linked worktree get a whole git folder too, since theirs is elsewhere.
   void add_git_folder(Repository repository, const std::string& folder) {
+    if (!with_history_) return;
     const std::string git = folder + ".git/";
     for (const char* name :
          {".git", ".git/hooks", ".git/info", ".git/refs", ".git/refs/heads", ".git/refs/tags"})
@@ -178,6 +179,7 @@ class Lister {
 
   Listing& listing_;
   bool with_credentials_;
+  bool with_history_;
   Patterns ignored_;
   std::string ignored_folder_;
   std::set<std::string> lenders_;
@@ -185,7 +187,7 @@ class Lister {
 
 }  // namespace
 
-Listing::Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders)
+Listing::Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders, History history)
     : IgnoreRules{.include = Patterns(spec.workspace.value().include),
                   .exclude = Patterns(spec.workspace.value().exclude)},
       root(spec.workspace.value().path) {
@@ -198,9 +200,11 @@ Listing::Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folder
     if (is_within(cache.path, layout::kWork))
       closed.push_back(fs::path(cache.path).lexically_relative(layout::kWork));
   }
-  Lister lister(*this, spec.workspace.value().git_credentials);
+  Lister lister(*this, spec.workspace.value().git_credentials, history == History::kIncluded);
   const fs::path file = spec.folder() / fs::path(spec.file).filename();
   for (const fs::path& path : {file, spec::lock_path(file)}) lister.watch(path, "sandbox spec");
+  if (spec.agent && !spec.agent->file.empty()) lister.watch(spec.agent->file, "sandbox spec");
+  if (!spec.image.dockerfile.value.empty()) lister.watch(spec.image.dockerfile.value, "sandbox spec");
   try {
     lister.list();
   } catch (const Error& error) {
@@ -209,6 +213,11 @@ Listing::Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folder
         "", "the workspace", error.what(),
         error.hint().empty() ? "to leave a path out, list it as `exclude` under [workspace]" : error.hint());
   }
+}
+
+std::vector<fs::path> own_folders(const fs::path& root, const fs::path& base_directory) {
+  const fs::path base = real_path(base_directory);
+  return {is_within(root, base) ? base / "runs" : base, state_root()};
 }
 
 std::string Listing::repository_of(std::string_view path) const {

@@ -61,6 +61,7 @@ struct SpecFlags {
   Strings apt;
   Strings pip;
   std::string image;
+  std::string dockerfile;
   std::optional<int> debian;
   std::string memory;
   std::string disk;
@@ -68,12 +69,24 @@ struct SpecFlags {
   std::string workspace;
 };
 
+// What `agent` takes beyond the flags of `run`.
+struct AgentFlags {
+  // A preset's name or path. Empty for any other command.
+  std::string preset;
+  std::string auth;
+  std::string version;
+  Strings brought;
+  bool disposable = false;
+};
+
 struct RunArguments {
   SpecFlags flags;
+  AgentFlags agent;
   // Set by --name, even to an empty string.
   std::optional<std::string> name;
   bool detach = false;
   bool no_sync = false;
+  bool no_setup = false;
   bool reset_flags = false;
   Strings published;
   // Whether `command` is the shell of `mcpsidecar shell`, which a named sandbox doesn't remember.
@@ -95,6 +108,7 @@ struct RunArguments {
 };
 int run_workload(RunArguments arguments, HostArguments host);
 
+int run_agent(RunArguments arguments, const HostArguments& host);
 int open_shell(RunArguments arguments, const HostArguments& host);
 
 // For the commands that work on a named sandbox.

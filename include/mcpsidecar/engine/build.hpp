@@ -16,6 +16,18 @@ struct BuildOptions {
 // Shows progress on stderr. Throws with the end of the build's output.
 void build_image(const generate::ImageRecipe& recipe, const std::string& tag, const BuildOptions& options);
 
+// A Dockerfile that the user wrote.
+struct UserBuild {
+  std::string tag;
+  fs::path dockerfile;
+  // Changes whenever that file or its context does.
+  std::string fingerprint;
+  // Copies the context into an empty folder.
+  std::function<void(const fs::path&)> fill_context;
+};
+// Does nothing if the engine has the image that was last built for this fingerprint.
+void build_user_image(const UserBuild& build, const BuildOptions& options);
+
 void pull_image(const std::string& name);
 
 // Builds a context that installs nothing, with no progress shown.

@@ -5,7 +5,7 @@
 
 namespace mcpsidecar::policy {
 
-// The model APIs that a spec uses, by its capabilities or its [model] table, whether the broker serves them
+// The model APIs that a spec uses, by its agent, its capabilities or its [model] table, whether the broker serves them
 // or not.
 std::vector<spec::Api> model_apis(const spec::Spec& spec, const Environment& host);
 

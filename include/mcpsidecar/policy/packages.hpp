@@ -4,10 +4,10 @@
 
 namespace mcpsidecar::policy {
 
-// The image that the workload's image is built on.
+// The image that the workload's image is built on. For a Dockerfile, the tag that its result gets.
 std::string base_image(const spec::Spec& spec);
 
-// The packages of the spec and of its capabilities.
+// The packages of the spec, and of its toolchains and capabilities.
 struct Packages {
   Strings apt;
   Strings pip;

@@ -19,6 +19,8 @@ struct Policy {
   // Empty where the spec has no command and can't run the bundled agent.
   const Strings command;
   const bool bundled_agent = false;
+  // Empty unless the spec has an [agent].
+  const spec::AgentSettings agent;
   const std::string working_directory;
   const Environment environment;
   const Grants<HostVariable> host_variables;

@@ -14,7 +14,8 @@ inline constexpr std::string_view kPlaceholder = "sk-mcpsidecar-placeholder-";
 // The upstream services that the sidecar connects to.
 std::vector<const spec::Remote*> remotes_of(const Policy& policy);
 
-// A sandbox's variables, which override those of its image. Each call makes a new random placeholder key.
+// A sandbox's variables, which override those of its image. Each call makes a new random placeholder key,
+// except for an [agent].
 Environment sandbox_environment(const Policy& policy, const Environment& host);
 
 // The values that the sidecar adds to requests, by the name of their variable.

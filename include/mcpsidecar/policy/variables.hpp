@@ -27,8 +27,11 @@ struct Reachable {
   std::vector<spec::Api> direct;
 };
 
+// The URL by which a sandbox reaches `path` of the sidecar.
+std::string sidecar_url(const std::string& path);
+
 // Throws if the spec sets a variable that the broker needs, or gives the sandbox a secret that the sidecar
 // keeps from it.
-Variables resolve_variables(const spec::Spec& spec, const Reachable& reachable);
+Variables resolve_variables(const spec::Spec& spec, const Reachable& reachable, const Environment& of_agent);
 
 }  // namespace mcpsidecar::policy

@@ -14,8 +14,8 @@ namespace mcpsidecar::replay {
 // than a list, is used once. Only an index is kept in memory.
 class Recording {
  public:
-  // Throws if `file` is not a valid recording. `ignored` is passed to RequestNormalizer.
-  Recording(fs::path file, const Strings& ignored);
+  // Throws if `file` is not a valid recording. The other arguments are for RequestNormalizer.
+  Recording(fs::path file, const Strings& ignored, RequestNormalizer::ToolResults tool_results = RequestNormalizer::ToolResults::kByText);
 
   // For run-metadata.json.
   [[nodiscard]] Json describe() const;

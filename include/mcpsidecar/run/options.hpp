@@ -25,6 +25,8 @@ struct NamedOptions {
   std::optional<named::Background> background;
   // Stores what the next start needs. Called when the workload has started.
   std::function<void(named::State&)> remember = [](named::State& /*state*/) {};
+  // For an agent: the command that resumes its conversation.
+  std::string resume_command;
   // Set if the run has no workload, and only collects the changes that this earlier one has left.
   fs::path collects_for;
 };

@@ -15,6 +15,8 @@ struct SandboxInputs {
   Environment environment;
   std::optional<runtime::SourceTree> source;
   engine::Binds binds;
+  // For an agent: the user's own files, and then its preset's.
+  std::vector<spec::HomeFile> home_files;
 };
 
 // Throws if the host lacks what `policy` needs. `host` has the variables that the policy may pass on.

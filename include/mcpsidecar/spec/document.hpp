@@ -72,6 +72,9 @@ class Node {
   std::vector<Node> children_;
 };
 
+// The TOML `text` without these top-level keys. Its comments and layout are lost.
+std::string toml_without(std::string_view text, const Strings& keys);
+
 // "FILE:LINE: KEY: CAUSE"
 Error spec_error(std::string_view file, int line, std::string_view key, std::string cause,
                  std::string hint = {});

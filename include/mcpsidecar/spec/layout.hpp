@@ -13,6 +13,9 @@ inline constexpr const char* kConfig = "/sandbox-config";
 inline constexpr const char* kCaBundle = "/sandbox-config/ca-bundle.pem";
 inline constexpr const char* kGitConfig = "/sandbox-config/gitconfig";
 inline constexpr const char* kContext = "/sandbox-config/config.json";
+// The shell script that starts an agent with its preset's arguments, and where the agent's program is linked.
+inline constexpr const char* kAgentLauncher = "/sandbox-config/agent.sh";
+inline constexpr const char* kAgentPrograms = "/opt/agent/run";
 inline constexpr const char* kPythonGuard = "/sandbox-config/python";
 inline constexpr const char* kSquidConf = "/sandbox-config/squid.conf";
 inline constexpr const char* kSourceRoot = "/sandbox-source";

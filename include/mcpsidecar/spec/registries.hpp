@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mcpsidecar/base/environment.hpp"
 #include "mcpsidecar/base/text.hpp"
 
 namespace mcpsidecar::spec {
@@ -22,6 +23,9 @@ struct Registry {
   Strings queries;
   // How the paths of package files end.
   Strings package_suffixes;
+  // The sandbox's variables for it, and those that get a placeholder if its mirror has credentials.
+  Environment environment;
+  Strings placeholder_variables;
 };
 
 const std::vector<Registry>& all_registries();

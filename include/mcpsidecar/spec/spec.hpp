@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mcpsidecar/base/files.hpp"
+#include "mcpsidecar/spec/agent_preset.hpp"
 #include "mcpsidecar/spec/broker_config.hpp"
 #include "mcpsidecar/spec/capabilities.hpp"
 #include "mcpsidecar/spec/catalogue.hpp"
@@ -16,6 +17,7 @@
 #include "mcpsidecar/spec/limits.hpp"
 #include "mcpsidecar/spec/registries.hpp"
 #include "mcpsidecar/spec/relay.hpp"
+#include "mcpsidecar/spec/toolchains.hpp"
 
 namespace mcpsidecar::spec {
 
@@ -41,9 +43,13 @@ struct SpecVariable {
 };
 
 struct ImageSpec {
-  // The base image. If empty, the base is the release in `debian`, with Python installed.
+  // The base image, or the file and the folder that it is built from. With neither, the base is the release in
+  // `debian`, with Python installed.
   Stated<std::string> base;
+  Stated<fs::path> dockerfile;
+  fs::path context;
   Stated<DebianRelease> debian{kDefaultDebian};
+  StatedList<const Toolchain*> toolchains;
   StatedList<std::string> apt;
   StatedList<std::string> pip;
   StatedList<std::string> npm;
@@ -52,6 +58,21 @@ struct ImageSpec {
   fs::path requirements_file;
   StatedList<std::string> paths;
   std::optional<bool> remove_tools;
+
+  [[nodiscard]] bool has_debian_base() const { return base.value.empty() && dockerfile.value.empty(); }
+};
+
+enum class Auth : std::uint8_t { kApiKey, kLogin };
+
+struct AgentSpec {
+  AgentPreset preset;
+  // Set if the spec names the preset by its path.
+  fs::path file;
+  int line = 0;
+  Stated<std::string> version;
+  Stated<Auth> auth;
+  // Of the preset's `user_files`.
+  StatedList<std::string> brought;
 };
 
 // A file or folder of the host, bound into a sandbox.
@@ -129,7 +150,8 @@ struct Spec {
   std::string file;
   // The file's values with the flags' added, as JSON text for the record.
   std::string json = "{}\n";
-  // The line of each key that is given under [limits] and [model], by a name such as "limits.disk".
+  // The line of each key that is given at the top, or under [image], [limits] or [model], by a name such as
+  // "limits.disk".
   std::map<std::string, int> key_lines;
 
   StatedList<const Capability*> capabilities;
@@ -140,7 +162,10 @@ struct Spec {
   Stated<Profile> profile;
   StatedList<Layer> waived_layers;
 
+  std::optional<AgentSpec> agent;
   Stated<Strings> command;
+  // Shell commands that run before it.
+  StatedList<std::string> setup;
   // `source` and `sidecar_resources` are each empty unless the spec names a folder.
   Stated<fs::path> source;
   Stated<fs::path> sidecar_resources;
@@ -190,11 +215,16 @@ struct Spec {
 // Reads a folder of files for the sidecar to serve, as `resources` under [sidecar] does.
 void serve_resource_folder(Spec& spec, const Stated<fs::path>& folder);
 
+// What the command line adds to a spec, as TOML: the flags of `run`, and what `agent` adds to those.
+struct Flags {
+  std::string run;
+  std::string agent;
+};
+
 // Paths in the spec are relative to `file`, which also names it in errors.
-// `flags` is what the command line adds, as TOML.
-Spec parse_spec(std::string_view text, const fs::path& file, std::string_view flags = {});
+Spec parse_spec(std::string_view text, const fs::path& file, const Flags& flags = {});
 enum class Lock : std::uint8_t { kRead, kIgnore };
 // Reads and parses a spec file. With Lock::kRead, also reads the lock file beside it, if there is one.
-Spec load_spec(const fs::path& file, Lock lock = Lock::kRead, std::string_view flags = {});
+Spec load_spec(const fs::path& file, Lock lock = Lock::kRead, const Flags& flags = {});
 
 }  // namespace mcpsidecar::spec

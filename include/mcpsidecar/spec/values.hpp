@@ -2,6 +2,8 @@
 
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/units.hpp"
+#include "mcpsidecar/spec/broker_config.hpp"
+#include "mcpsidecar/spec/debian.hpp"
 #include "mcpsidecar/spec/document.hpp"
 #include "mcpsidecar/spec/remote.hpp"
 
@@ -14,6 +16,8 @@ namespace mcpsidecar::spec {
 void refuse_unknown_keys(const Node& table, const std::string& kind = "");
 // Throws if `table` lacks the key. `example` is a sample value for the error's hint.
 const Node& required(const Node& table, std::string_view key, std::string_view example);
+
+Error unknown_name(const Node& node, const std::string& noun, const Strings& valid);
 
 Bytes read_size(const Node& node, Bytes least);
 Milliseconds read_duration(const Node& node);
@@ -36,5 +40,27 @@ Remote read_remote(const Node& table, const Node* url, std::string reason);
 fs::path read_existing_path(const Node& node, const fs::path& spec_folder);
 fs::path read_folder(const Node& node, const fs::path& spec_folder);
 std::string read_requirements(const Node& node, const fs::path& spec_folder);
+DebianRelease read_debian(const Node& node);
+Dialect read_dialect(const Node& node);
+
+template <typename Rule>
+Rule read_rule(const Node& node) {
+  const std::string& entry = node.string();
+  try {
+    return Rule::parse(entry);
+  } catch (const Error& failure) {
+    throw node.error(failure.cause(), failure.hint());
+  }
+}
+
+// The row of `table` whose name the node holds. `noun` says what a row is.
+template <typename Row>
+const Row& read_row(const Node& node, const std::vector<Row>& table, const std::string& noun) {
+  Strings names;
+  for (const Row& row : table) {
+    if (lower(trim(node.string())) == names.emplace_back(row.name)) return row;
+  }
+  throw unknown_name(node, noun, names);
+}
 
 }  // namespace mcpsidecar::spec

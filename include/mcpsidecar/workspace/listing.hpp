@@ -17,8 +17,10 @@ struct Listing : IgnoreRules {
     std::string source;
   };
 
-  // `own_folders` are mcpsidecar's record and state folders, which are never copied.
-  Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders);
+  // Whether git folders are listed.
+  enum class History : std::uint8_t { kIncluded, kLeftOut };
+  // `own_folders` are never copied.
+  Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders, History history = History::kIncluded);
   // An empty one, to be filled from what a named sandbox has stored.
   explicit Listing(IgnoreRules rules) : IgnoreRules(std::move(rules)) {}
 
@@ -40,5 +42,8 @@ struct Listing : IgnoreRules {
   GitEntries tracked;
   Settings identity;
 };
+
+// mcpsidecar's record and state folders, for a listing of `root`.
+std::vector<fs::path> own_folders(const fs::path& root, const fs::path& base_directory);
 
 }  // namespace mcpsidecar::workspace

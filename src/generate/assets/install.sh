@@ -1,5 +1,5 @@
 #!/bin/sh
-# One step of an image build: install.sh apt|pip|npm ARGUMENT...
+# One step of an image build: install.sh apt|pip|npm|agent ARGUMENT...
 #
 # The host's index and proxy settings may hold credentials. They are shell assignments, which arrive as a secret under
 # BuildKit, and as base64 in ftp_proxy under the classic builder. Files made from them go to /dev/shm, which is in no layer.
@@ -69,19 +69,59 @@ link_npm_programs() {
   done
 }
 
+# install_pip PYTHON ARGUMENT...
+install_pip() {
+  python=$1
+  shift
+  need "$python" pip
+  PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore "$python" -m pip install --no-cache-dir --no-input \
+    --disable-pip-version-check --progress-bar off "$@"
+}
+
+# install_npm PREFIX PACKAGE...
+install_npm() {
+  need npm npm
+  npm install --global --no-audit --no-fund --cache /tmp/npm-cache --logs-max 0 --prefix "$@"
+  rm -rf /tmp/npm-cache
+}
+
+# install_agent pip|npm PACKAGE PROGRAM LINK LAUNCHER APT_PACKAGE...
+# The agent gets a folder of its own, so that its libraries and the project's can't conflict.
+install_agent() {
+  installer=$1 wanted=$2 program=$3 link=$4 launcher=$5 home=/opt/agent
+  shift 5
+  if [ "$installer" = npm ] && ! command -v npm >/dev/null; then set -- "$@" nodejs npm; fi
+  if [ "$installer" = pip ] && ! python3 -c 'import ensurepip' 2>/dev/null; then set -- "$@" ca-certificates python3 python3-venv; fi
+  if [ $# -gt 0 ] && command -v apt-get >/dev/null; then install_apt "$@"; fi
+  if [ "$installer" = npm ]; then
+    install_npm "$home" "$wanted"
+  else
+    need python3 pip
+    python3 -m venv "$home"
+    # A program among the package's files needs none of its Python libraries.
+    case $program in
+      */*) install_pip "$home/bin/python" --no-deps "$wanted" ;;
+      *) install_pip "$home/bin/python" "$wanted" ;;
+    esac
+  fi
+  mkdir -p "${link%/*}" /usr/local/bin
+  for found in "$home/bin/$program" "$home"/lib/python3*/site-packages/"$program" "$home/lib/node_modules/$program"; do
+    if [ -f "$found" ]; then ln -sf "$found" "$link"; fi
+  done
+  [ -x "$link" ] || { echo "$wanted has no program $program for this platform" >&2; exit 1; }
+  rm -f "/usr/local/bin/${link##*/}"
+  printf '#!/bin/sh\n. %s\n' "$launcher" >"/usr/local/bin/${link##*/}"
+  chmod 755 "/usr/local/bin/${link##*/}"
+}
+
 step=$1
 shift
 case $step in
   apt) install_apt "$@" ;;
-  pip)
-    need python3 pip
-    PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore python3 -m pip install --no-cache-dir --no-input \
-      --disable-pip-version-check --progress-bar off "$@"
-    ;;
+  agent) install_agent "$@" ;;
+  pip) install_pip python3 "$@" ;;
   npm)
-    need npm npm
-    npm install --global --prefix /usr/local --no-audit --no-fund --cache /tmp/npm-cache --logs-max 0 "$@"
-    rm -rf /tmp/npm-cache
+    install_npm /usr/local "$@"
     link_npm_programs
     ;;
 esac
