@@ -46,8 +46,9 @@ std::string project_environment(const spec::Spec& spec) {
   Strings chosen;
   if (spec.image.has_debian_base() && spec.line_of("image.toolchains") == 0) {
     toml += fmt::format("image.toolchains = {}\n", toml_list(detected.toolchains));
-    chosen.push_back(detected.reasons.empty() ? "no toolchain, since no project file is known; --apt adds packages"
-                                              : fmt::format("toolchains: {}", fmt::join(detected.reasons, ", ")));
+    chosen.push_back(detected.reasons.empty()
+                         ? "no toolchain, since no project file is known; --apt adds packages"
+                         : fmt::format("toolchains: {}", fmt::join(detected.reasons, ", ")));
   }
   if (spec.line_of("registries") == 0 && !detected.registries.empty()) {
     toml += fmt::format("registries = {}\n", toml_list(detected.registries));
@@ -79,13 +80,15 @@ apt = []
 [workload]
 # Shell commands that run at each start, before the agent.
 setup = []
-)", preset, toml_list(detected.registries), toml_list(detected.toolchains));
+)",
+                     preset, toml_list(detected.registries), toml_list(detected.toolchains));
 }
 
 std::string resume_command(const RunArguments& arguments, const spec::Spec& spec) {
   if (!spec.agent || arguments.agent.preset.empty() || spec.agent->preset.resume.empty()) return "";
   const spec::AgentPreset& preset = spec.agent->preset;
-  Strings words{"mcpsidecar", "agent", spec.agent->file.empty() ? preset.name : near_path(spec.agent->file).string()};
+  Strings words{"mcpsidecar", "agent",
+                spec.agent->file.empty() ? preset.name : near_path(spec.agent->file).string()};
   if (arguments.name != preset.name) words.insert(words.end(), {"--name", arguments.name.value()});
   words.emplace_back("--");
   words.insert(words.end(), preset.resume.begin(), preset.resume.end());
@@ -98,10 +101,13 @@ int run_agent(RunArguments arguments, const HostArguments& host) {
   const std::string name = spec::preset_name(agent.preset);
   if (agent.preset.ends_with(".toml")) agent.preset = fs::absolute(agent.preset);
   if (!arguments.spec.empty() && !arguments.spec.ends_with(".toml") && !fs::exists(arguments.spec))
-    throw Error("read the spec", arguments.spec, "there is no such file", "the agent's own arguments, such as a prompt, go after `--`");
+    throw Error("read the spec", arguments.spec, "there is no such file",
+                "the agent's own arguments, such as a prompt, go after `--`");
   if (!arguments.continued.empty() && !agent.disposable)
-    throw Error("a named sandbox keeps its files without --continue", "the agent's own flags go after `--`, such as one that resumes its conversation");
-  const bool is_disposable = agent.disposable || !arguments.replay.empty() || arguments.test_sandbox || arguments.keep_container;
+    throw Error("a named sandbox keeps its files without --continue",
+                "the agent's own flags go after `--`, such as one that resumes its conversation");
+  const bool is_disposable =
+      agent.disposable || !arguments.replay.empty() || arguments.test_sandbox || arguments.keep_container;
   if (!is_disposable && !arguments.name) arguments.name = name;
   if (!arguments.name && (arguments.detach || arguments.no_sync || arguments.reset_flags))
     throw Error("--detach, --no-sync and --reset-flags need a named sandbox, and this one is disposable");

@@ -54,7 +54,8 @@ int CommandLine::execute(Strings words) {
     words.erase(dashes, words.end());
   }
   // On its own, --test-sandbox is short for `run --test-sandbox`.
-  if (std::ranges::count(words, "--test-sandbox") != 0 && std::ranges::count(words, "run") == 0 && words.front() != "agent")
+  if (std::ranges::count(words, "--test-sandbox") != 0 && std::ranges::count(words, "run") == 0 &&
+      words.front() != "agent")
     words.insert(words.begin(), "run");
   const auto is_given = [this](const char* name) {
     return std::ranges::count(app_.get_subcommands(), name, &CLI::App::get_name) != 0;
@@ -70,7 +71,8 @@ int CommandLine::execute(Strings words) {
     const std::string command =
         app_.get_subcommands().empty() ? "" : app_.get_subcommands().front()->get_name() + " ";
     if (is_given("agent"))
-      throw Error(failure.what(), "the agent's own arguments go after `--`, and `mcpsidecar agent --help` lists ours");
+      throw Error(failure.what(),
+                  "the agent's own arguments go after `--`, and `mcpsidecar agent --help` lists ours");
     throw Error(
         failure.what(),
         stray_word

@@ -30,7 +30,8 @@ void CommandLine::declare_sandbox(CLI::App* command) {
         command->add_option("-e,--env", flags.variables, "A variable; without a value, the host's")
             ->type_name("NAME[=VALUE]"),
         command->add_option("--image", flags.image, "The base image")->type_name("NAME"),
-        command->add_option("--dockerfile", flags.dockerfile, "A Dockerfile that builds the base image")->type_name("FILE"),
+        command->add_option("--dockerfile", flags.dockerfile, "A Dockerfile that builds the base image")
+            ->type_name("FILE"),
         command->add_option("--debian", flags.debian, "Debian's release, in place of a base image")
             ->type_name("12|13"),
         command->add_option("--apt", flags.apt, "A Debian package to install")->type_name("PACKAGE"),
@@ -148,22 +149,29 @@ void CommandLine::declare_run() {
 }
 
 void CommandLine::declare_agent() {
-  auto* sub = command(app_, "agent", "Run a coding agent on a copy of this folder: agent NAME [-- ARGUMENT...]",
-                      [this] { return run_agent(run_, host_); });
+  auto* sub =
+      command(app_, "agent", "Run a coding agent on a copy of this folder: agent NAME [-- ARGUMENT...]",
+              [this] { return run_agent(run_, host_); });
   AgentFlags& agent = run_.agent;
   sub->add_option("AGENT", agent.preset, "claude, codex, aider, or a preset of your own")->required();
-  sub->add_option("--auth", agent.auth, "api_key, which the broker holds, or login, for a subscription")->type_name("KIND");
-  sub->add_option("--agent-version", agent.version, "The version of the agent's package")->type_name("VERSION");
+  sub->add_option("--auth", agent.auth, "api_key, which the broker holds, or login, for a subscription")
+      ->type_name("KIND");
+  sub->add_option("--agent-version", agent.version, "The version of the agent's package")
+      ->type_name("VERSION");
   sub->add_option("--bring", agent.brought, "One of your own files for the agent, such as CLAUDE.md")
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
   declare_workload(sub);
-  sub->add_flag("--disposable", agent.disposable, "Use a fresh sandbox with no name")->excludes("--name")->group(kNamedGroup);
+  sub->add_flag("--disposable", agent.disposable, "Use a fresh sandbox with no name")
+      ->excludes("--name")
+      ->group(kNamedGroup);
   // Its sandbox has a name by default.
-  for (const char* flag : {"--no-sync", "--reset-flags"}) sub->get_option(flag)->remove_needs(sub->get_option("--name"));
+  for (const char* flag : {"--no-sync", "--reset-flags"})
+    sub->get_option(flag)->remove_needs(sub->get_option("--name"));
   sub->footer(
-      "The sandbox is named after the agent, and keeps its files. It needs ANTHROPIC_API_KEY or OPENAI_API_KEY,\n"
+      "The sandbox is named after the agent, and keeps its files. It needs ANTHROPIC_API_KEY or "
+      "OPENAI_API_KEY,\n"
       "which stays outside it. The toolchain follows from the project's files.\n\nExamples:\n"
       "  mcpsidecar agent claude\n"
       "  mcpsidecar agent claude -- -p \"Fix the failing test\"\n"
@@ -178,21 +186,24 @@ void CommandLine::declare_workload(CLI::App* command) {
   command->add_flag("-d,--detach", run_.detach, "Leave it running in the background")->group(kNamedGroup);
   command->add_flag("--timings", run_.timings, "Show how long each phase took");
   command->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
-  command->add_option("--fail-on", run_.fail_on,
-                  "Exit with 125 if the workload succeeds, but one of these came about")
+  command
+      ->add_option("--fail-on", run_.fail_on,
+                   "Exit with 125 if the workload succeeds, but one of these came about")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember(run::fail_on_conditions()))
       ->type_name("LIST");
 
   command->add_flag("--record", run_.record, "Keep the exchanges with models, APIs and MCP servers");
-  command->add_option("--replay", run_.replay,
-                  "Answer from a run's recording, or a copy of that file: no egress, key or upstream")
+  command
+      ->add_option("--replay", run_.replay,
+                   "Answer from a run's recording, or a copy of that file: no egress, key or upstream")
       ->type_name("RUN|FILE")
       ->excludes("--record")
       ->check(
           [](const std::string& name) { return name.empty() ? "it needs a run, a file or `latest`" : ""; });
-  command->add_option("--replay-ignore", run_.replay_ignore, "A JSON member or query parameter that may differ")
+  command
+      ->add_option("--replay-ignore", run_.replay_ignore, "A JSON member or query parameter that may differ")
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false)

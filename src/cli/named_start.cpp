@@ -60,7 +60,8 @@ Json merge_flags(Json remembered, RunArguments& arguments, HostArguments& host) 
   const auto forget = [&](const Strings& names) {
     for (const std::string& name : names) remembered.erase(name);
   };
-  if (!flags.image.empty() || !flags.dockerfile.empty() || flags.debian) forget({"image", "dockerfile", "debian"});
+  if (!flags.image.empty() || !flags.dockerfile.empty() || flags.debian)
+    forget({"image", "dockerfile", "debian"});
   if (!agent.preset.empty() && agent.preset != percent_decoded(text_member(remembered, "agent")))
     forget({"auth", "agent_version", "brought"});
   if (!flags.debian && member(remembered, "debian").is_number()) flags.debian = remembered["debian"];
@@ -125,7 +126,10 @@ NamedStart::NamedStart(RunArguments& arguments, HostArguments& host)
         fmt::format("the sandbox {} is running already", name),
         fmt::format(
             "`mcpsidecar exec {0} -- COMMAND` runs a command in it, and `mcpsidecar stop {0}` stops it{1}",
-            name, arguments.agent.preset.empty() ? "" : ". `attach` returns to a detached agent, and another --name starts a second"));
+            name,
+            arguments.agent.preset.empty()
+                ? ""
+                : ". `attach` returns to a detached agent, and another --name starts a second"));
   }
   const State state = store_->exists() ? store_->state() : State();
   Json remembered = state.flags;

@@ -82,14 +82,15 @@ int run_workload(RunArguments arguments, HostArguments host) {
   spec::Spec spec = spec_for(arguments);
   if (arguments.no_setup) spec.setup.clear();
   if (replays) {
-    using ToolResults = replay::RequestNormalizer::ToolResults;
     options.recording = std::make_shared<replay::Recording>(
-        recording_of(arguments.replay, options.base_directory), arguments.replay_ignore, spec.agent ? ToolResults::kByStatus : ToolResults::kByText);
+        recording_of(arguments.replay, options.base_directory), arguments.replay_ignore,
+        spec.agent ? &spec.agent->preset : nullptr);
   }
   if ((options.terminal || arguments.detach) && !spec.states_limit("timeout"))
     spec.limits.timeout = spec::kNoTimeout;
   if (named) named->prepare(spec, options);
-  if (named && arguments.command.empty() && spec.command.value.empty() && !spec.agent) arguments.command = shell_command();
+  if (named && arguments.command.empty() && spec.command.value.empty() && !spec.agent)
+    arguments.command = shell_command();
   std::optional<run::WorkspaceInputs> inputs;
   if (!arguments.test_sandbox) inputs.emplace(spec, options, on_conflict(arguments.conflicts));
   const Environment variables =
@@ -101,7 +102,8 @@ int run_workload(RunArguments arguments, HostArguments host) {
       !policy.spec.mcp->servers.empty() && policy.spec.mcp->lock.empty())
     log::warning("there is no {}, so no tool can drift from it; `mcpsidecar lock` writes one",
                  spec::lock_path(policy.spec.file).string());
-  for (const std::string& warning : policy.spec.agent ? explain::warnings(policy) : Strings()) log::warning("{}", warning);
+  for (const std::string& warning : policy.spec.agent ? explain::warnings(policy) : Strings())
+    log::warning("{}", warning);
   if (options.demo && !policy.egress)
     throw Error("", policy.spec.file, R"(--demo needs the capability "network")");
   if (!policy.egress && !(options.egress_network.empty() && options.resolvers.empty()))

@@ -26,8 +26,10 @@ std::string mount_entry(const std::string& given) {
 spec::Spec spec_with_flags(const RunArguments& arguments, const spec::Flags& flags) {
   if (!arguments.spec.empty()) return spec::load_spec(arguments.spec, spec::Lock::kRead, flags);
   if (arguments.demo) return spec::parse_spec(embedded_file(kDefaultSpec), "the demo's spec", flags);
-  const bool is_implied = (!arguments.command.empty() || arguments.name || !flags.agent.empty()) && !fs::exists(fs::symlink_status(kDefaultSpec));
-  return is_implied ? spec::parse_spec(kImpliedSpec, kDefaultSpec, flags) : spec::load_spec(kDefaultSpec, spec::Lock::kRead, flags);
+  const bool is_implied = (!arguments.command.empty() || arguments.name || !flags.agent.empty()) &&
+                          !fs::exists(fs::symlink_status(kDefaultSpec));
+  return is_implied ? spec::parse_spec(kImpliedSpec, kDefaultSpec, flags)
+                    : spec::load_spec(kDefaultSpec, spec::Lock::kRead, flags);
 }
 
 }  // namespace
@@ -78,8 +80,8 @@ std::string as_toml(const SpecFlags& flags) {
 spec::Spec spec_for(const RunArguments& arguments) {
   spec::Flags flags{as_toml(arguments.flags), as_toml(arguments.agent)};
   spec::Spec spec = spec_with_flags(arguments, flags);
-  const bool is_workspace_implied =
-      spec.workspace && arguments.flags.workspace.empty() && (spec.workspace->line == spec::kCommandLine || !fs::exists(spec.file));
+  const bool is_workspace_implied = spec.workspace && arguments.flags.workspace.empty() &&
+                                    (spec.workspace->line == spec::kCommandLine || !fs::exists(spec.file));
   if (is_workspace_implied && is_within(real_path(host_variable("HOME").value_or("/")), spec.workspace->path))
     throw Error("copy", spec.workspace->path.string(), "your whole home folder would go in, with its keys",
                 "run it in a project's folder, or name one with --workspace");

@@ -83,7 +83,8 @@ void build_image(const generate::ImageRecipe& recipe, const std::string& tag, co
     fs::permissions(context.path() / name, static_cast<fs::perms>(0644));
 
   const BuildSettings settings = host_build_settings();
-  Strings arguments = build_arguments(tag, options.network.empty() && settings.needs_host_network ? "host" : options.network);
+  Strings arguments =
+      build_arguments(tag, options.network.empty() && settings.needs_host_network ? "host" : options.network);
   // The settings may hold passwords. BuildKit's history keeps every build argument, so it gets them as a
   // secret. The classic builder has no secrets, but leaves proxy arguments out of an image's history.
   Environment variables = builder_variables(engine, buildkit);
@@ -110,7 +111,9 @@ void build_image(const generate::ImageRecipe& recipe, const std::string& tag, co
 void build_user_image(const UserBuild& build, const BuildOptions& options) {
   const BuildLock lock(build.tag);
   const fs::path stamp_file = state_directory("dockerfiles") / split_once(build.tag, ':').second;
-  const auto stamp = [&] { return build.fingerprint + " " + text_member(inspect({"image", "inspect"}, {build.tag})[0], "Id"); };
+  const auto stamp = [&] {
+    return build.fingerprint + " " + text_member(inspect({"image", "inspect"}, {build.tag})[0], "Id");
+  };
   if (try_read_file(stamp_file) == stamp()) return;
 
   const Info engine = supported_engine();
@@ -118,10 +121,12 @@ void build_user_image(const UserBuild& build, const BuildOptions& options) {
   build.fill_context(context.path());
   // The host's index settings and their credentials are for our own steps alone.
   Strings arguments = build_arguments(build.tag, options.network);
-  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}) {
+  for (const char* name :
+       {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}) {
     if (host_variable(name)) arguments.push_back(fmt::format("--build-arg={}", name));
   }
-  arguments.insert(arguments.end(), {"--label=mcpsidecar.image=mcpsidecar-dockerfile", "--file=" + build.dockerfile.string(), context.path().string()});
+  arguments.insert(arguments.end(), {"--label=mcpsidecar.image=mcpsidecar-dockerfile",
+                                     "--file=" + build.dockerfile.string(), context.path().string()});
   const std::string name = near_path(build.dockerfile);
   log::status("building {}", name);
   Command command = with_progress(arguments, "Dockerfile");

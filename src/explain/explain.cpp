@@ -80,8 +80,10 @@ class Explainer {
     if (!spec_.agent) return;
     const spec::AgentSpec& agent = *spec_.agent;
     topic_ = "Agent";
-    say(fmt::format("{}, from {} {}", agent.preset.name, agent.preset.package, agent.version.value), agent.version.line, "agent");
-    for (const auto& [path, line] : agent.brought) say(fmt::format("gets a copy of your ~/{}", path), line, "bring");
+    say(fmt::format("{}, from {} {}", agent.preset.name, agent.preset.package, agent.version.value),
+        agent.version.line, "agent");
+    for (const auto& [path, line] : agent.brought)
+      say(fmt::format("gets a copy of your ~/{}", path), line, "bring");
     if (agent.auth.value != spec::Auth::kLogin) return;
     for (const std::string_view text : kLoginStatements) say(std::string(text), agent.auth.line, "auth");
   }
@@ -91,7 +93,8 @@ class Explainer {
     if (spec_.image.base.line != 0)
       say("from " + spec_.image.base.value, spec_.image.base.line, "base");
     else if (const auto& [file, line] = spec_.image.dockerfile; line != 0)
-      say(fmt::format("built from {}, outside the sandbox and its allow-list", file.string()), line, "dockerfile");
+      say(fmt::format("built from {}, outside the sandbox and its allow-list", file.string()), line,
+          "dockerfile");
     else
       say(fmt::format("Debian {} with Python", spec_.image.debian.value.number), spec_.image.debian.line,
           "debian");
@@ -107,8 +110,7 @@ class Explainer {
                 const spec::StatedList<std::string>& stated) {
     for (const std::string& package : packages) {
       const auto brings = [&](const auto& row) {
-        return std::ranges::count(installer == "apt" ? row.value->apt : row.value->pip,
-                                  package) != 0;
+        return std::ranges::count(installer == "apt" ? row.value->apt : row.value->pip, package) != 0;
       };
       const auto listed = std::ranges::find(stated, package, &spec::Stated<std::string>::value);
       const auto by = std::ranges::find_if(spec_.capabilities, brings);

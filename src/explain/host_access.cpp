@@ -56,7 +56,9 @@ class Reach {
           fmt::format("{} gets all of {}, even what Git ignores", who, spec.source.value.string()));
     copies("the image of " + who, spec.image.requirements_file, spec.image.requirements.line);
     if (const auto& [file, line] = spec.image.dockerfile; line != 0)
-      say(line, fmt::format("{} is built outside the sandbox, with this machine's network and the files of {}", file.string(), spec.image.context.string()));
+      say(line,
+          fmt::format("{} is built outside the sandbox, with this machine's network and the files of {}",
+                      file.string(), spec.image.context.string()));
     for (const auto& [path, line] : spec.agent ? spec.agent->brought : spec::StatedList<std::string>())
       say(line, fmt::format("{} gets a copy of your ~/{}{}", who, path, onward(policy)));
     if (spec.agent && spec.agent->auth.value == spec::Auth::kLogin && !onward(policy).empty())
@@ -99,7 +101,8 @@ class Reach {
     for (const spec::Api& api : policy.broker.apis) {
       // `mcpsidecar agent` is itself the request to send the provider its usual key.
       const bool is_usual = api.service == spec::Service::kModel && api.remote.line == spec::kCommandLine &&
-                            !api.remote.stated && api.key_variable == spec::provider_of(api.dialect).key_variable;
+                            !api.remote.stated &&
+                            api.key_variable == spec::provider_of(api.dialect).key_variable;
       if (!is_usual) sends(api.key_variable, api.remote);
     }
     for (const spec::Remote* remote : policy::remotes_of(policy)) {

@@ -42,7 +42,8 @@ Strings warnings(const policy::Policy& policy) {
   }
   if (const auto& agent = policy.spec.agent;
       agent && policy::offers_mcp(policy.spec) && !agent->preset.when.contains("mcp"))
-    found.push_back(fmt::format("the preset of {} has no MCP settings, so it won't use the spec's servers", agent->preset.name));
+    found.push_back(fmt::format("the preset of {} has no MCP settings, so it won't use the spec's servers",
+                                agent->preset.name));
   return found;
 }
 

@@ -66,8 +66,9 @@ class Dockerfile {
 // It comes before the spec's own packages, so that the builder's cache keeps it when those change.
 void install_agent(const spec::AgentSpec& agent, Dockerfile& file) {
   const spec::AgentPreset& preset = agent.preset;
-  Strings arguments{preset.installer, preset.package + (preset.installer == "pip" ? "==" : "@") + agent.version.value,
-                    preset.program, fmt::format("{}/{}", layout::kAgentPrograms, preset.name), layout::kAgentLauncher};
+  Strings arguments{
+      preset.installer, preset.package + (preset.installer == "pip" ? "==" : "@") + agent.version.value,
+      preset.program, fmt::format("{}/{}", layout::kAgentPrograms, preset.name), layout::kAgentLauncher};
   arguments.insert(arguments.end(), preset.apt.begin(), preset.apt.end());
   file.install("agent", arguments);
 }
@@ -135,8 +136,8 @@ ImageRecipe workload_recipe(const spec::Spec& spec, Account account) {
     if (!setup.empty()) file.script(setup.front(), {setup.begin() + 1, setup.end()});
   }
 
-  const bool needs_shell =
-      default_base || remove_tools || spec.agent || !spec.image.toolchains.empty() || !packages.apt.empty() || !packages.pip.empty() || !packages.npm.empty();
+  const bool needs_shell = default_base || remove_tools || spec.agent || !spec.image.toolchains.empty() ||
+                           !packages.apt.empty() || !packages.pip.empty() || !packages.npm.empty();
   if (spec.is_development()) {
     file.describe_account(account, spec.home(), "/bin/bash");
     file.script("development.sh", default_base ? Strings{"/opt/venv"} : Strings());

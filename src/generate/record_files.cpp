@@ -88,7 +88,7 @@ Json describe(const spec::BrokerConfig& broker) {
               {"allowed_models", rules.allowed_models},
               {"provider_tools", rules.provider_tools},
               {"url_inputs", rules.url_inputs},
- {"record_actions", rules.record_actions}};
+              {"record_actions", rules.record_actions}};
   for (const spec::Api& api : broker.apis) {
     Json entry{{"origin", api.remote.parsed().origin()},
                {"routes", Json::array()},

@@ -7,7 +7,8 @@ namespace mcpsidecar::link {
 // CBOR, since names and contents are bytes that JSON text can't carry.
 std::string encode_home_files(const std::vector<spec::HomeFile>& files) {
   Json list = Json::array();
-  for (const auto& [path, content, merges, executable] : files) list.push_back({path, content, merges, executable});
+  for (const auto& [path, content, merges, executable] : files)
+    list.push_back({path, content, merges, executable});
   std::string bytes;
   Json::to_cbor(list, bytes);
   return bytes;

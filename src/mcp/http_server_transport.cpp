@@ -81,7 +81,8 @@ class HttpTransport {
     const auto session = id.empty() ? std::make_shared<Session>() : find(id, request.method == "DELETE");
     if (!session) return refusal(404, "This session has ended: send initialize without its id");
     if (request.method == "GET")
-      return with_stream_slot([this, session](const StreamPointer& stream) { return hold(*session, stream); });
+      return with_stream_slot(
+          [this, session](const StreamPointer& stream) { return hold(*session, stream); });
     if (request.method == "DELETE") {
       session->close();
       return {200};

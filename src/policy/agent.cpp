@@ -47,7 +47,8 @@ bool offers_mcp(const spec::Spec& spec) {
   return spec.mcp || spec.grants("mcp_client") || spec.grants(spec::kCodeExecution);
 }
 
-spec::AgentSettings agent_settings(const spec::Spec& spec, const Environment& host, const std::vector<spec::Api>& models) {
+spec::AgentSettings agent_settings(const spec::Spec& spec, const Environment& host,
+                                   const std::vector<spec::Api>& models) {
   if (!spec.agent) return {};
   const spec::AgentPreset& preset = spec.agent->preset;
   const auto api = std::ranges::find(models, agent_dialect(spec, host), &spec::Api::dialect);
@@ -61,7 +62,8 @@ spec::AgentSettings agent_settings(const spec::Spec& spec, const Environment& ho
   for (const auto& [condition, more] : preset.when) {
     if (holds.at(condition)) append(more, settings);
   }
-  if (api != models.end()) fill_in("MODEL_URL", is_brokered ? sidecar_url(api->mount()) : api->remote.url, settings);
+  if (api != models.end())
+    fill_in("MODEL_URL", is_brokered ? sidecar_url(api->mount()) : api->remote.url, settings);
   fill_in("MCP_URL", sidecar_url("/mcp"), settings);
   return settings;
 }

@@ -76,7 +76,8 @@ Strings sorted(const spec::StatedList<std::string>& stated, const Strings& impli
 std::string base_image(const spec::Spec& spec) {
   const spec::ImageSpec& image = spec.image;
   if (!image.dockerfile.value.empty())
-    return "mcpsidecar-dockerfile:" + sha256_hex(image.dockerfile.value.string() + '\0' + image.context.string()).substr(0, 16);
+    return "mcpsidecar-dockerfile:" +
+           sha256_hex(image.dockerfile.value.string() + '\0' + image.context.string()).substr(0, 16);
   return image.has_debian_base() ? image.debian.value.base() : image.base.value;
 }
 

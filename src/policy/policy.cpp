@@ -18,8 +18,8 @@ bool has_workload(Purpose purpose) {
 bool starts_servers(Purpose purpose) { return purpose != Purpose::kReplay && purpose != Purpose::kSelfTest; }
 
 bool runs_bundled_agent(const spec::Spec& spec) {
-  return !spec.agent && spec.command.value.empty() && spec.source.value.empty() && spec.grants("openai_agents") &&
-         spec.grants("mcp_client");
+  return !spec.agent && spec.command.value.empty() && spec.source.value.empty() &&
+         spec.grants("openai_agents") && spec.grants("mcp_client");
 }
 
 Strings command_of(const spec::Spec& spec, const Strings& given) {
@@ -132,7 +132,8 @@ Policy resolve(spec::Spec spec, const Environment& host, Purpose purpose, const 
   const std::vector<spec::Api> others = other_apis(spec, host);
   const Reachable reachable = reachable_from(spec, models, others, catalogue.has_value());
   const spec::AgentSettings agent = agent_settings(spec, host, models);
-  for (const spec::HostRule& rule : agent.allowed_domains) spec.allowed_domains.push_back({rule, spec.agent->line});
+  for (const spec::HostRule& rule : agent.allowed_domains)
+    spec.allowed_domains.push_back({rule, spec.agent->line});
   Variables variables = resolve_variables(spec, reachable, agent.environment);
   // The probes' sandbox has no workspace, and so not the file that this names.
   if (purpose == Purpose::kSelfTest) variables.fixed.erase("GIT_CONFIG_SYSTEM");

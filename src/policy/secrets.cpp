@@ -28,7 +28,10 @@ std::string key_from(const Environment& host, const std::string& name, const spe
   if (reason == "agent") {
     const spec::AgentPreset& preset = spec.agent.value().preset;
     throw Error("start", preset.name, name + " is not set",
-                fmt::format("export {}{}", name, preset.when.contains("login") ? ". To log in with a subscription, pass --auth login to `mcpsidecar agent`" : ""));
+                fmt::format("export {}{}", name,
+                            preset.when.contains("login")
+                                ? ". To log in with a subscription, pass --auth login to `mcpsidecar agent`"
+                                : ""));
   }
   const bool by_capability = spec::find_capability(reason) != nullptr;
   throw spec::spec_error(spec.file, line, by_capability ? "capabilities" : "model",
@@ -61,7 +64,8 @@ Environment sandbox_environment(const Policy& policy, const Environment& host) {
                                    : key_from(host, variable.key_source, policy.spec, line, reason);
   }
   // An agent asks its user about each key that it hasn't seen.
-  const std::string placeholder = std::string(kPlaceholder) + (policy.spec.agent ? std::string(24, '0') : random_hex(12));
+  const std::string placeholder =
+      std::string(kPlaceholder) + (policy.spec.agent ? std::string(24, '0') : random_hex(12));
   for (const spec::Api& api : policy.broker.apis) {
     for (const std::string& name : api.placeholder_variables) variables.emplace(name, placeholder);
   }

@@ -17,7 +17,8 @@ std::string both_ends(std::string_view text, size_t each) {
   constexpr std::string_view kCut = "\n[... cut ...]\n";
   const size_t length = text_length(text);
   if (length <= (2 * each) + kCut.size()) return std::string(text);
-  return fmt::format("{}{}{}", text_prefix(text, each), kCut, text.substr(text_prefix(text, length - each).size()));
+  return fmt::format("{}{}{}", text_prefix(text, each), kCut,
+                     text.substr(text_prefix(text, length - each).size()));
 }
 
 }  // namespace

@@ -91,10 +91,12 @@ void CallLog::finish_open_calls(Journal& journal) {
 
 void CallLog::finish_open_calls(const std::function<void(std::string_view, Json)>& append) {
   while (!pending_.empty()) {
-    append(kind_.result, {{"call", pending_.begin()->first},
-                          {"success", false},
-                          {"error_type", "Unfinished"},
-                          {"error", kind_.result == kAction.result ? "the workload sent the model no result of this call" : "the sidecar stopped before this call ended"}});
+    append(kind_.result,
+           {{"call", pending_.begin()->first},
+            {"success", false},
+            {"error_type", "Unfinished"},
+            {"error", kind_.result == kAction.result ? "the workload sent the model no result of this call"
+                                                     : "the sidecar stopped before this call ended"}});
   }
 }
 

@@ -76,6 +76,7 @@ void EgressLog::add(const Json& event) {
                    : fmt::format("{}:{}", printable(text_prefix(host, 100)), to_text(member(event, "port")));
   const std::string client = text_member(event, "client");
   const std::string by = client.starts_with("server-") ? ", for " + printable(client) : "";
+  if (member(event, "expected") == true) return totals_.expected.add(target);
   (allowed ? totals_.failed : totals_.refused).add(fmt::format("{} ({}){}", target, printable(why), by));
 }
 

@@ -23,7 +23,8 @@ bool read_exit_line(std::string_view line, ToolResult& result) {
   return false;
 }
 
-// Codex starts a result with a few lines of its own, such as a random id and the time taken, and then "Output:".
+// Codex starts a result with a few lines of its own, such as a random id and the time taken, and then
+// "Output:".
 std::string_view without_header(std::string_view text, ToolResult& result) {
   constexpr std::string_view kEnd = "\nOutput:";
   const size_t end = text.substr(0, 400).find(kEnd);
@@ -39,6 +40,18 @@ std::string_view without_header(std::string_view text, ToolResult& result) {
   return text.substr(text.starts_with('\n') ? 1 : 0);
 }
 
+// Test runners colour their output even for an agent.
+std::string without_colours(std::string_view text) {
+  std::string plain;
+  for (size_t start = 0; (start = text.find("\x1b[")) != std::string_view::npos;) {
+    const size_t end = text.find_first_not_of("0123456789;", start + 2);
+    const bool is_colour = end != std::string_view::npos && text[end] == 'm';
+    plain += text.substr(0, is_colour ? start : start + 2);
+    text.remove_prefix(is_colour ? end + 1 : start + 2);
+  }
+  return plain.append(text);
+}
+
 void add_text(std::string_view text, ToolResult& result) {
   constexpr int kDepth = 8;
   if (!result.text.empty() && !result.text.ends_with('\n')) result.text += '\n';
@@ -47,7 +60,9 @@ void add_text(std::string_view text, ToolResult& result) {
   const Json command = text.starts_with('{') ? parse_json(text, kDepth, 4 * kMiB).value_or(Json()) : Json();
   const Json& code = member(command.contains("metadata") ? command["metadata"] : command, "exit_code");
   if (code.is_number_integer()) note_exit_code(code, result);
-  result.text += code.is_number_integer() && member(command, "output").is_string() ? text_member(command, "output") : text;
+  result.text += code.is_number_integer() && member(command, "output").is_string()
+                     ? text_member(command, "output")
+                     : text;
 }
 
 void add_part(const Json& part, ToolResult& result) {
@@ -71,7 +86,8 @@ std::string answered_call(const Json& item) {
 }
 
 ToolResult read_tool_result(const Json& item) {
-  ToolResult result{.id = answered_call(item), .failed = member(item, "is_error") == true || member(item, "status") == "failed"};
+  ToolResult result{.id = answered_call(item),
+                    .failed = member(item, "is_error") == true || member(item, "status") == "failed"};
   const Json& content = member(item, item.contains("output") ? "output" : "content");
   if (content.is_array()) {
     for (const Json& part : content) add_part(part, result);
@@ -81,6 +97,7 @@ ToolResult read_tool_result(const Json& item) {
   // Claude Code starts the result of a command that failed with its exit code.
   if (member(item, "is_error") == true) read_exit_line(split_once(result.text, '\n').first, result);
   result.failed = result.failed || result.exit_code.value_or(0) != 0;
+  result.text = without_colours(result.text);
   return result;
 }
 

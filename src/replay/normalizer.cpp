@@ -59,7 +59,8 @@ std::string plain_name(std::string_view name) {
 
 }  // namespace
 
-RequestNormalizer::RequestNormalizer(const Strings& ignored, ToolResults tool_results) : tool_results_(tool_results) {
+RequestNormalizer::RequestNormalizer(const Strings& ignored, const spec::AgentPreset* agent)
+    : is_for_agent_(agent != nullptr), machine_labels_(agent != nullptr ? agent->machine_labels : Strings()) {
   for (const std::string& name : kRequestIds) ignored_[plain_name(name)] = false;
   for (const std::string& name : ignored) ignored_[plain_name(name)] = true;
 }
@@ -128,6 +129,10 @@ std::string RequestNormalizer::blurred(std::string_view text, Strings& ids) cons
       result += "<placeholder>";
       at =
           std::min(text.find_first_not_of("0123456789abcdef", at + policy::kPlaceholder.size()), text.size());
+    } else if (std::ranges::any_of(machine_labels_,
+                                   [&](const std::string& label) { return rest.starts_with(label); })) {
+      result += "<machine>";
+      at = std::min(text.find('\n', at), text.size());
     } else {
       result += text[at++];
     }
@@ -156,10 +161,12 @@ Json RequestNormalizer::of(Json request, Strings& ids) const {
     if (member(request, "kind") == "model" && member(request, "json").is_object())
       request["json"].erase(label);
   }
-  if (tool_results_ == ToolResults::kByStatus && member(request, "kind") == "model" && request.contains("json")) {
+  if (is_for_agent_ && member(request, "kind") == "model" && request.contains("json")) {
     record::for_each_tool_result(request["json"], [](Json& item) {
       const record::ToolResult result = record::read_tool_result(item);
-      item = {{"result_of", result.id}, {"failed", result.failed}, {"exit_code", result.exit_code ? Json(*result.exit_code) : Json()}};
+      item = {{"result_of", result.id},
+              {"failed", result.failed},
+              {"exit_code", result.exit_code ? Json(*result.exit_code) : Json()}};
     });
   }
   for (const char* name : {"path", "query", "json", "form", "text"}) {

@@ -28,12 +28,12 @@ RequestNormalizer::Time time_of(const Json& line) {
 
 }  // namespace
 
-Recording::Recording(fs::path file, const Strings& ignored, RequestNormalizer::ToolResults tool_results)
+Recording::Recording(fs::path file, const Strings& ignored, const spec::AgentPreset* agent)
     : path_(std::move(file)),
       file_(open_file(path_, O_RDONLY | O_NONBLOCK)),
       hash_(text_member(record::describe_file(real_path(path_)), "sha256")),
       ignored_(ignored),
-      normalizer_(ignored, tool_results) {
+      normalizer_(ignored, agent) {
   if (hash_.empty()) throw Error("replay", path_.string(), "it is not a regular file");
   index();
 }

@@ -103,7 +103,8 @@ std::string page_of(const record::StoredRun& run, const std::optional<PublicKey>
                {"left_out", rows.left_out},
                {"diff", diff_of(run)},
                {"replay_difference", run.read("replay-difference.diff", kMaxDiff)},
-               {"streams", {stream_of(run, "setup.txt"), stream_of(run, "stdout.txt"), stream_of(run, "stderr.txt")}}});
+               {"streams",
+                {stream_of(run, "setup.txt"), stream_of(run, "stdout.txt"), stream_of(run, "stderr.txt")}}});
   return fmt::format(fmt::runtime(embedded_file("src/report/assets/page.html")),
                      fmt::arg("nonce", random_hex(16)),
                      fmt::arg("style", embedded_file("src/report/assets/page.css")),

@@ -57,7 +57,7 @@ class Adviser {
   explicit Adviser(const record::StoredRun& run)
       : spec_(parse_json(read_file(run.directory / "sandbox-spec.json")).value_or(Json())) {
     record::read_lines(run.directory / "egress.jsonl", [this](const Json& each) {
-      if (member(each, "allowed") == false) request(each);
+      if (member(each, "allowed") == false && member(each, "expected") != true) request(each);
     });
     for (const record::CallFile& log : record::kCallFiles)
       record::read_lines(run.directory / log.name, [this](const Json& each) { call(each); });

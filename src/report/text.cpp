@@ -39,12 +39,17 @@ Row actions_row(const Json& digest) {
   const Json& actions = digest["actions"];
   if (actions.empty()) return {};
   const size_t shown = std::min(actions.size(), kMostLines - 1);
-  Row row{"actions", {fmt::format("as the agent told its model{}", shown < actions.size() ? fmt::format("; the last {}, and `runs report` has more", shown) : "")}};
+  Row row{
+      "actions",
+      {fmt::format(
+          "as the agent told its model{}",
+          shown < actions.size() ? fmt::format("; the last {}, and `runs report` has more", shown) : "")}};
   for (size_t i = actions.size() - shown; i < actions.size(); ++i) {
     const Json& action = actions[i];
     const std::string last = last_lines(trim(text_member(action, "result")), 1);
-    row.lines.push_back(fmt::format("{:<9} {}: {}{}", text_member(action, "outcome"), one_line(text_member(action, "tool"), 60),
-                                    one_line(text_member(action, "subject"), 100), last.empty() ? "" : "  -> " + one_line(last, 100)));
+    row.lines.push_back(fmt::format(
+        "{:<9} {}: {}{}", text_member(action, "outcome"), one_line(text_member(action, "tool"), 60),
+        one_line(text_member(action, "subject"), 100), last.empty() ? "" : "  -> " + one_line(last, 100)));
   }
   return row;
 }
@@ -71,10 +76,12 @@ std::vector<Row> rows_of(const Json& digest) {
       actions_row(digest),
       row_of("tokens", digest["models"],
              [](const std::string& model, const Json& spent) {
-               return fmt::format("{}: {} in{}, {} out{}", model, to_text(spent["input_tokens"]),
- spent["cache_read_tokens"] == 0 ? "" : fmt::format(" ({} from the cache)", to_text(spent["cache_read_tokens"])),
-                                  to_text(spent["output_tokens"]),
-                                  spent["estimated_calls"] == 0 ? "" : " (some estimated)");
+               return fmt::format(
+                   "{}: {} in{}, {} out{}", model, to_text(spent["input_tokens"]),
+                   spent["cache_read_tokens"] == 0
+                       ? ""
+                       : fmt::format(" ({} from the cache)", to_text(spent["cache_read_tokens"])),
+                   to_text(spent["output_tokens"]), spent["estimated_calls"] == 0 ? "" : " (some estimated)");
              }),
       {"egress",
        {egress["allowed"] == 0 && egress["refused"] == 0

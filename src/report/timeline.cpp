@@ -32,10 +32,10 @@ class Reader {
   explicit Reader(const std::function<void(const TimelineEntry&)>& visit)
       : visit_(visit), egress_([this](const Json& each) { request(each); }) {
     for (const record::CallFile& file : record::kCallFiles)
-      calls_.try_emplace(file.service, file.kind, file.name,
-                         [this, &file](const Json& each) {
-                           if (file.kind.intent == record::kAction.intent) return action(each);
-                           call(file.service, each); });
+      calls_.try_emplace(file.service, file.kind, file.name, [this, &file](const Json& each) {
+        if (file.kind.intent == record::kAction.intent) return action(each);
+        call(file.service, each);
+      });
   }
 
   void add(const Json& event) {
@@ -99,7 +99,8 @@ class Reader {
       const std::string model = printable(text_prefix(text_member(each, "model"), 100));
       Json& totals = models_[models_.size() < kMostListed || models_.contains(model) ? model : "(others)"];
       add_to(totals, "calls", 1);
-      for (const char* key : {"input_tokens", "output_tokens", "total_tokens", "cache_read_tokens", "cache_write_tokens"})
+      for (const char* key :
+           {"input_tokens", "output_tokens", "total_tokens", "cache_read_tokens", "cache_write_tokens"})
         add_to(totals, key, number_in(each, key));
       add_to(totals, "estimated_calls", member(each, "estimated") == true ? 1 : 0);
       if (note.empty())
@@ -117,27 +118,36 @@ class Reader {
 
   void action(const Json& each) {
     constexpr size_t kMostActions = 1000;
-    const std::string subject = text_member(each, text_member(each, "subject").empty() ? "arguments" : "subject");
+    const std::string subject =
+        text_member(each, text_member(each, "subject").empty() ? "arguments" : "subject");
     const std::string outcome = record::action_outcome(each);
     const bool succeeded = member(each, "success") == true;
     // The last ones say how the work ended.
     if (actions_.size() == kMostActions) actions_.pop_front();
-    actions_.push_back({{"tool", text_member(each, "tool")}, {"subject", subject}, {"arguments", text_member(each, "arguments")},
-                        {"success", succeeded}, {"outcome", outcome}, {"result", text_member(each, "result")}});
+    actions_.push_back({{"tool", text_member(each, "tool")},
+                        {"subject", subject},
+                        {"arguments", text_member(each, "arguments")},
+                        {"success", succeeded},
+                        {"outcome", outcome},
+                        {"result", text_member(each, "result")}});
     show({"action", succeeded ? "ok" : "failed",
-          printable(fmt::format("{} {}", text_member(each, "tool"), text_prefix(subject, 160))), outcome, each});
+          printable(fmt::format("{} {}", text_member(each, "tool"), text_prefix(subject, 160))), outcome,
+          each});
   }
 
   void request(const Json& each) {
     const bool allowed = member(each, "allowed") == true;
+    const bool is_expected = member(each, "expected") == true;
     show({"egress",
-          !allowed                 ? "refused"
-          : each.contains("error") ? "failed"
-                                   : "ok",
+          is_expected || each.contains("error") ? "failed"
+          : allowed                             ? "ok"
+                                                : "refused",
           printable(fmt::format("{} {}:{}", text_prefix(text_member(each, "method"), 20),
                                 text_prefix(text_member(each, "host"), 253), number_in(each, "port"))),
-          fmt::format("{}, for {}", spaced(text_member(each, each.contains("error") ? "error" : "reason")),
-                      text_member(each, "client")),
+          is_expected ? "blocked; the agent tries it as it starts"
+                      : fmt::format("{}, for {}",
+                                    spaced(text_member(each, each.contains("error") ? "error" : "reason")),
+                                    text_member(each, "client")),
           each});
   }
 

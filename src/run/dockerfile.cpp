@@ -24,8 +24,10 @@ std::string fingerprint_of(const Listing& listing, const std::string& dockerfile
   hash.add(dockerfile);
   for (const Listing::Item& item : listing.items) {
     const TarEntry& entry = item.entry;
-    const auto time = entry.kind == TarEntry::Kind::kFile ? fs::last_write_time(listing.root / entry.path) : fs::file_time_type();
-    hash.add(fmt::format("{}{}{} {} {} {}{}", entry.path, '\0', entry.mode, entry.size, time.time_since_epoch().count(), entry.target, '\0'));
+    const auto time = entry.kind == TarEntry::Kind::kFile ? fs::last_write_time(listing.root / entry.path)
+                                                          : fs::file_time_type();
+    hash.add(fmt::format("{}{}{} {} {} {}{}", entry.path, '\0', entry.mode, entry.size,
+                         time.time_since_epoch().count(), entry.target, '\0'));
   }
   return hash.hex();
 }

@@ -73,7 +73,10 @@ RunContainers::RunContainers(const policy::Policy& policy, const Options& option
                .profile_folder = record.directory(),
                .record =
                    [this](std::string_view event, Json fields) {
-                     announce(recorder, event, fields, policy_.replays, options_.named.get());
+                     if (event == record::kEgress && is_expected(fields))
+                       fields["expected"] = true;
+                     else
+                       announce(recorder, event, fields, policy_.replays, options_.named.get());
                      recorder.journal(event, std::move(fields));
                    },
                .changed = [this] { monitor.notify(); }}},
@@ -82,6 +85,16 @@ RunContainers::RunContainers(const policy::Policy& policy, const Options& option
       policy_(policy),
       options_(options),
       ready_(ready) {}
+
+bool RunContainers::is_expected(const Json& request) {
+  const auto& agent = policy_.spec.agent;
+  const std::string host = text_member(request, "host");
+  if (!agent || !options_.terminal || member(request, "allowed") == true ||
+      member(request, "client") != "workload" || std::ranges::count(agent->preset.startup_hosts, host) == 0)
+    return false;
+  const std::scoped_lock lock(mutex_);
+  return tried_at_startup_.insert(host).second;
+}
 
 engine::Network RunContainers::create_network(std::string_view role, engine::HostAddress host) const {
   return options_.engine->create_network(context.sandboxes.scope, role, options_.subnet_range, host);

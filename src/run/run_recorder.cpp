@@ -53,7 +53,8 @@ bool RunRecorder::journal(std::string_view event, Json fields) {
   // refused.
   if (!within_limit() && std::ranges::count(record::kIntents, event) != 0) return false;
   record::mask_event(fields, record_.redactor());
-  if (event == record::kAction.intent || event == record::kAction.result) record::shorten_action_texts(fields);
+  if (event == record::kAction.intent || event == record::kAction.result)
+    record::shorten_action_texts(fields);
   return guard([&] { record_.journal().append(event, std::move(fields)); });
 }
 

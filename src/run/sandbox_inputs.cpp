@@ -32,7 +32,8 @@ void upload_inputs(link::Client& client, const policy::Policy& policy, const San
   if (policy.python_guard())
     files[fs::path(layout::kPythonGuard) / "sitecustomize.py"] =
         embedded_file("src/run/assets/sitecustomize.py");
-  if (policy.spec.agent) files[layout::kAgentLauncher] = policy::agent_launcher(policy.spec.agent->preset, policy.agent);
+  if (policy.spec.agent)
+    files[layout::kAgentLauncher] = policy::agent_launcher(policy.spec.agent->preset, policy.agent);
   if (policy.bundled_agent) {
     for (const auto& [name, content] : embedded_folder("agent/"))
       files[fs::path(layout::kSource) / name] = content;

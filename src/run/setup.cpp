@@ -22,7 +22,8 @@ link::ExitReport await_setup(RunContainers& containers, const runtime::Execution
   });
   for (bool is_over = false; !is_over;) {
     // A signal wakes the monitor, and not the sandbox.
-    execution.sandbox().wait(Timeout::of(Milliseconds(100)), [&] { return (is_over = execution.is_over()) || execution.has_output(); });
+    execution.sandbox().wait(Timeout::of(Milliseconds(100)),
+                             [&] { return (is_over = execution.is_over()) || execution.has_output(); });
     execution.read_output([&](link::Channel channel, std::string_view bytes) {
       containers.recorder.store(log, redactor.piece(bytes, held[channel]));
       write_all(STDERR_FILENO, bytes, "to stderr");
@@ -33,10 +34,11 @@ link::ExitReport await_setup(RunContainers& containers, const runtime::Execution
   return execution.exit().value();
 }
 
-void run_setup_command(RunContainers& containers, const policy::Policy& policy, const Environment& environment,
-                       const std::string& command, const Fd& log) {
+void run_setup_command(RunContainers& containers, const policy::Policy& policy,
+                       const Environment& environment, const std::string& command, const Fd& log) {
   const Strings argv{"sh", "-ec", command};
-  link::ExecRequest request = containers.workload.request(argv, environment, policy.confinement.limits.timeout);
+  link::ExecRequest request =
+      containers.workload.request(argv, environment, policy.confinement.limits.timeout);
   // So that a server which it starts in the background stays for the workload.
   request.own_tree = policy.confinement.syscalls.processes;
   if (!containers.recorder.journal("setup_start", {{"command", argv}}))
@@ -46,15 +48,19 @@ void run_setup_command(RunContainers& containers, const policy::Policy& policy, 
   execution.close();
   const link::ExitReport exit = await_setup(containers, execution, log);
   const record::Ending ending = ending_of(exit, policy, argv.front());
-  containers.recorder.journal("setup_end", {{"exit_code", ending.exit_code.value_or(record::kOwnFailure)}, {"duration_ms", execution.elapsed().count()}});
+  containers.recorder.journal("setup_end", {{"exit_code", ending.exit_code.value_or(record::kOwnFailure)},
+                                            {"duration_ms", execution.elapsed().count()}});
   if (ending.exit_code == 0) return;
   if (const auto check = execution.check(); check && exit.kind == link::ExitReport::Kind::kNotContained) {
     containers.recorder.record_check("workload", *check);
     throw Error(ending.detail, ending.hint);
   }
-  const char* const remedy = policy.confinement.syscalls.processes ? "--no-setup starts the sandbox without it" : R"(to start processes, it needs the capability "shell_access")";
-  throw Error(fmt::format("the setup command `{}` failed: {}", text_prefix(command, 200), runtime::describe(exit)),
-              ending.hint.empty() ? remedy : ending.hint);
+  const char* const remedy = policy.confinement.syscalls.processes
+                                 ? "--no-setup starts the sandbox without it"
+                                 : R"(to start processes, it needs the capability "shell_access")";
+  throw Error(
+      fmt::format("the setup command `{}` failed: {}", text_prefix(command, 200), runtime::describe(exit)),
+      ending.hint.empty() ? remedy : ending.hint);
 }
 
 }  // namespace
@@ -68,7 +74,8 @@ void set_up(RunContainers& containers, const policy::Policy& policy, const Sandb
   }
   if (policy.spec.setup.empty()) return;
   const Fd log = open_file(containers.recorder.record().directory() / "setup.txt", O_WRONLY | O_CREAT);
-  for (const auto& stated : policy.spec.setup) run_setup_command(containers, policy, inputs.environment, stated.value, log);
+  for (const auto& stated : policy.spec.setup)
+    run_setup_command(containers, policy, inputs.environment, stated.value, log);
 }
 
 }  // namespace mcpsidecar::run

@@ -75,6 +75,8 @@ void print_summary(const Summary& summary, const record::RunRecord& record) {
     const auto& totals = egress->totals();
     if (summary.duration)
       row("egress:", fmt::format("{} allowed, {} refused", totals.allowed, totals.refused.total()));
+    for (const std::string& target : totals.expected.lines("egress.jsonl"))
+      row("blocked:", target + ", which the agent tries as it starts");
     std::ranges::move(totals.refused.lines("egress.jsonl"), std::back_inserter(refused));
   }
   std::ranges::move(record.refused_lookups().lines("events.jsonl"), std::back_inserter(refused));

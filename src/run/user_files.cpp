@@ -17,8 +17,9 @@ constexpr Bytes kMaxBroughtBytes = 16 * kMiB;
 constexpr size_t kMaxBroughtEntries = 4000;
 
 // How well-known tokens start. The last is a JWT.
-constexpr auto kTokenPrefixes = std::to_array<std::string_view>(
-    {"sk-", "ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA", "AIza", "hf_", "npm_", "pypi-", "eyJ"});
+constexpr auto kTokenPrefixes =
+    std::to_array<std::string_view>({"sk-", "ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-", "xoxb-",
+                                     "xoxp-", "AKIA", "AIza", "hf_", "npm_", "pypi-", "eyJ"});
 
 // Unlike an example or a name that starts alike, a token has a long run of mixed letters and digits.
 bool is_token(std::string_view word) {
@@ -28,7 +29,8 @@ bool is_token(std::string_view word) {
   };
   std::string spaced(word);
   std::ranges::replace(spaced, '_', '-');
-  return std::ranges::any_of(kTokenPrefixes, [&](std::string_view prefix) { return word.starts_with(prefix); }) &&
+  return std::ranges::any_of(kTokenPrefixes,
+                             [&](std::string_view prefix) { return word.starts_with(prefix); }) &&
          std::ranges::any_of(split(spaced, '-'), is_random);
 }
 
@@ -48,11 +50,13 @@ class UserFiles {
     if (!fs::exists(path)) throw Error("bring in", path.string(), "there is no such file or folder");
     if (!fs::is_directory(path)) return add_file(name, without_dropped_keys(path, read(path)));
     // A loop of links ends at the limit on entries, or at the kernel's on links.
-    for (const auto& entry : fs::recursive_directory_iterator(path, fs::directory_options::follow_directory_symlink)) {
+    for (const auto& entry :
+         fs::recursive_directory_iterator(path, fs::directory_options::follow_directory_symlink)) {
       const fs::path inner = entry.path().lexically_relative(home_);
       if (std::ranges::count(inner, ".git") != 0) continue;
       if (++entries_ > kMaxBroughtEntries)
-        throw Error("bring in", path.string(), fmt::format("more than {} files and folders would go in", kMaxBroughtEntries));
+        throw Error("bring in", path.string(),
+                    fmt::format("more than {} files and folders would go in", kMaxBroughtEntries));
       if (entry.is_regular_file()) add_file(inner, read(entry.path()));
     }
   }
@@ -64,10 +68,12 @@ class UserFiles {
     std::error_code absent;
     const auto is_it = [&](const std::string& login) { return fs::equivalent(path, home_ / login, absent); };
     if (std::ranges::any_of(preset_.login_files, is_it) || is_within(real_path(path), state_root()))
-      throw Error("bring in", path.string(), "it is a link to a login or a key", "credentials are never brought in");
+      throw Error("bring in", path.string(), "it is a link to a login or a key",
+                  "credentials are never brought in");
     if (!fs::is_regular_file(path)) throw Error("bring in", path.string(), "it is not a regular file");
     if ((bytes_ += fs::file_size(path)) > kMaxBroughtBytes)
-      throw Error("bring in", path.string(), fmt::format("more than {} would go in", format_size(kMaxBroughtBytes)));
+      throw Error("bring in", path.string(),
+                  fmt::format("more than {} would go in", format_size(kMaxBroughtBytes)));
     return read_file(path, kMaxBroughtBytes);
   }
 
@@ -76,9 +82,11 @@ class UserFiles {
     if (!is_toml && path.extension() != ".json") return text;
     auto settings = is_toml ? spec::Node::parse_toml(text, path).to_json() : parse_json(text);
     if (!settings || !settings->is_object())
-      throw Error("bring in", path.string(), "it is not a JSON object in UTF-8, so it can't be checked for credentials");
+      throw Error("bring in", path.string(),
+                  "it is not a JSON object in UTF-8, so it can't be checked for credentials");
     Strings dropped;
-    std::ranges::copy_if(preset_.dropped_keys, std::back_inserter(dropped), [&](const std::string& key) { return settings->erase(key) != 0; });
+    std::ranges::copy_if(preset_.dropped_keys, std::back_inserter(dropped),
+                         [&](const std::string& key) { return settings->erase(key) != 0; });
     if (dropped.empty()) return text;
     log::status("{} goes in without {}", path.string(), fmt::join(dropped, ", "));
     return is_toml ? spec::toml_without(text, dropped) : to_document(*settings);
@@ -88,7 +96,8 @@ class UserFiles {
     constexpr size_t kShortest = 16;
     return std::ranges::any_of(host_, [&](const auto& variable) {
       const auto& [name, value] = variable;
-      const bool is_secret = name.ends_with("_KEY") || name.ends_with("TOKEN") || name.ends_with("SECRET") || name.ends_with("PASSWORD");
+      const bool is_secret = name.ends_with("_KEY") || name.ends_with("TOKEN") || name.ends_with("SECRET") ||
+                             name.ends_with("PASSWORD");
       return is_secret && trim(value).size() >= kShortest && contains(text, trim(value));
     });
   }
@@ -96,9 +105,12 @@ class UserFiles {
   void add_file(const std::string& name, std::string content) {
     const fs::path path = home_ / name;
     if (has_token(content) || has_secret_of_host(content))
-      throw Error("bring in", path.string(), "it seems to hold a key or a token", "credentials are never brought in: take it out of that file");
-    files.push_back({.path = name, .content = std::move(content),
-                     .executable = (fs::status(path).permissions() & fs::perms::owner_exec) != fs::perms::none});
+      throw Error("bring in", path.string(), "it seems to hold a key or a token",
+                  "credentials are never brought in: take it out of that file");
+    files.push_back(
+        {.path = name,
+         .content = std::move(content),
+         .executable = (fs::status(path).permissions() & fs::perms::owner_exec) != fs::perms::none});
   }
 
   const spec::AgentPreset& preset_;

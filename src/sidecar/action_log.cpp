@@ -10,7 +10,10 @@ namespace mcpsidecar::sidecar {
 void ActionLog::record_call(const ToolCall& call) {
   constexpr size_t kMaxOpen = 4096;
   const Open open{random_hex(8), Clock::now()};
-  Json fields{{"call", open.event_id}, {"type", "tool"}, {"tool", text_prefix(call.name, 128)}, {"tool_call_id", text_prefix(call.id, 256)}};
+  Json fields{{"call", open.event_id},
+              {"type", "tool"},
+              {"tool", text_prefix(call.name, 128)},
+              {"tool_call_id", text_prefix(call.id, 256)}};
   record::set_action_text(fields, "arguments", call.arguments);
   record::set_action_text(fields, "subject", subject_of(call));
   record_or_refuse(recorder_, record::kAction.intent, std::move(fields), "the model's reply is withheld");
@@ -33,9 +36,10 @@ void ActionLog::record_results(const Json& request) {
   }
   for (const auto& [open, item] : answered) {
     const record::ToolResult result = record::read_tool_result(*item);
-    Json fields{{"call", open.event_id},
-                {"success", !result.failed},
-                {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - open.started).count()}};
+    Json fields{
+        {"call", open.event_id},
+        {"success", !result.failed},
+        {"duration_ms", std::chrono::duration_cast<Milliseconds>(Clock::now() - open.started).count()}};
     record::set_action_text(fields, "result", result.text);
     if (result.exit_code) fields["exit_code"] = *result.exit_code;
     if (result.failed) fields["error_type"] = "ToolError";

@@ -121,8 +121,10 @@ http::Response Broker::call(const Target& target, const http::Request& request, 
   const Bytes size = is_model ? parsed_size(body) : 0;
   const MemoryBudget::Reservation for_parsed(parsed_, size > Inference::kMaxParsed ? 0 : size, stream.gone());
   Endpoint& endpoint = endpoints_.at(target.api);
-  const CallContext context{config_.model, secrets_,        redactor_,       recorder_,
-                            *replay_,      endpoint.client, *endpoint.budget, is_model && config_.model.record_actions ? &actions_ : nullptr};
+  const CallContext context{config_.model,    secrets_,
+                            redactor_,        recorder_,
+                            *replay_,         endpoint.client,
+                            *endpoint.budget, is_model && config_.model.record_actions ? &actions_ : nullptr};
   return BrokeredCall(context, target, request, body, stream).perform();
 }
 

@@ -14,10 +14,25 @@ namespace {
 
 using spec::Dialect;
 
-const Strings kForModels{"accept", "content-type", "user-agent", "idempotency-key", "x-stainless-*",
-                         "anthropic-version", "anthropic-beta", "anthropic-workspace-id", "anthropic-user-profile-id",
-                         "x-app", "x-claude-code-*", "openai-beta", "x-openai-internal-codex-*", "x-openai-subagent", "x-codex-*",
-                         "originator", "session-id", "thread-id", "x-client-request-id"};
+const Strings kForModels{"accept",
+                         "content-type",
+                         "user-agent",
+                         "idempotency-key",
+                         "x-stainless-*",
+                         "anthropic-version",
+                         "anthropic-beta",
+                         "anthropic-workspace-id",
+                         "anthropic-user-profile-id",
+                         "x-app",
+                         "x-claude-code-*",
+                         "openai-beta",
+                         "x-openai-internal-codex-*",
+                         "x-openai-subagent",
+                         "x-codex-*",
+                         "originator",
+                         "session-id",
+                         "thread-id",
+                         "x-client-request-id"};
 const Strings kOfOneHop{"connection",        "keep-alive", "proxy-*",        "te", "trailer",
                         "transfer-encoding", "upgrade",    "content-length", "via"};
 // Credentials, and ways to change the method, the path or the coding of the reply, in which a secret couldn't

@@ -36,10 +36,11 @@ const Strings kClientTools{"",
                            "wait_2*"};
 
 // Members of a request that switch on one of the provider's tools. The last two are other providers' ways.
-const std::map<std::string, std::string> kSwitches{
-    {"mcp_servers", "mcp"},          {"web_search_options", "web_search"},
-    {"container", "code_execution"}, {"data_sources", "data_sources"},
-    {"search_parameters", "web_search"}};
+const std::map<std::string, std::string> kSwitches{{"mcp_servers", "mcp"},
+                                                   {"web_search_options", "web_search"},
+                                                   {"container", "code_execution"},
+                                                   {"data_sources", "data_sources"},
+                                                   {"search_parameters", "web_search"}};
 
 // OpenRouter's plugins that only rework the request or the reply.
 const Strings kLocalPlugins{"response-healing", "context-compression", "file-parser", "moderation"};
@@ -65,8 +66,9 @@ bool repeats_a_member(std::string_view text, const Json& parsed) {
 
 // Some parsers match names whatever their case, and fold U+017F and U+212A to s and k.
 void refuse_ambiguous_key(const std::string& key) {
-  static const std::set<std::string> kWatched{"model",  "models", "tools",          "type",       "url",
-                                              "source", "stream", "stream_options", "background", "prompt", "plugins"};
+  static const std::set<std::string> kWatched{"model",      "models", "tools",  "type",
+                                              "url",        "source", "stream", "stream_options",
+                                              "background", "prompt", "plugins"};
   const std::string plain = lower(key);
   if (contains(key, "\u017f") || contains(key, "\u212a") ||
       (plain != key && (kWatched.contains(plain) || kSwitches.contains(plain) || plain.ends_with("_url"))))
@@ -138,11 +140,14 @@ void Inference::check_plugins(const Json& plugins, const ModelRules& rules) {
     const std::string id(text_prefix(text_member(plugin, "id"), 128));
     // A parser that ignores case could take another member for these two.
     const bool is_plain = plugin.is_object() && std::ranges::none_of(plugin.items(), [](const auto& each) {
-      return lower(each.key()) != each.key() && (lower(each.key()) == "id" || lower(each.key()) == "enabled");
-    });
-    if (is_plain && (member(plugin, "enabled") == false || std::ranges::count(kLocalPlugins, id) != 0)) continue;
+                            return lower(each.key()) != each.key() &&
+                                   (lower(each.key()) == "id" || lower(each.key()) == "enabled");
+                          });
+    if (is_plain && (member(plugin, "enabled") == false || std::ranges::count(kLocalPlugins, id) != 0))
+      continue;
     // A grant of web_search covers every plugin.
-    const bool by_id = is_plain && !id.empty() && id != "web" && !any_pattern_matches(rules.provider_tools, "web_search");
+    const bool by_id =
+        is_plain && !id.empty() && id != "web" && !any_pattern_matches(rules.provider_tools, "web_search");
     use_provider_tool(by_id ? id : "web_search", rules);
   }
 }

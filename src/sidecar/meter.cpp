@@ -11,9 +11,12 @@ namespace {
 
 void for_each_figure(const Json& usage, const std::function<void(const std::string&, std::uint64_t)>& visit) {
   constexpr std::uint64_t kAbsurd = std::uint64_t{1} << 40U;
-  static const std::set<std::string> kNames{"prompt_tokens", "completion_tokens", "input_tokens", "output_tokens",
-      "total_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "cached_tokens", "cache_write_tokens"};
-  for (const Json* part : {&usage, &member(usage, "prompt_tokens_details"), &member(usage, "input_tokens_details")}) {
+  static const std::set<std::string> kNames{
+      "prompt_tokens",           "completion_tokens", "input_tokens",
+      "output_tokens",           "total_tokens",      "cache_creation_input_tokens",
+      "cache_read_input_tokens", "cached_tokens",     "cache_write_tokens"};
+  for (const Json* part :
+       {&usage, &member(usage, "prompt_tokens_details"), &member(usage, "input_tokens_details")}) {
     for (const auto& [name, value] : part->items()) {
       if (value.is_number() && value >= 0 && kNames.contains(name))
         visit(name, value < kAbsurd ? value.get<std::uint64_t>() : kAbsurd);
@@ -34,7 +37,8 @@ void Meter::read_message(const Json& message) {
     const Json& iterations = member(usage, "iterations");
     if (!iterations.empty()) iterations_.clear();
     for (const Json& each : iterations)
-      for_each_figure(each, [this](const std::string& name, std::uint64_t count) { iterations_[name] += count; });
+      for_each_figure(each,
+                      [this](const std::string& name, std::uint64_t count) { iterations_[name] += count; });
   }
 }
 
@@ -45,8 +49,8 @@ void Meter::read_whole(std::string_view body) {
 void Meter::read_line(std::string_view line, bool whole) {
   const std::string_view data = whole && line.starts_with("data:") ? trim(line.substr(5)) : "";
   Json event;
-  if (on_message || contains(data, "\"usage\"") || contains(data, "message_stop") || contains(data, "\"error\"") ||
-      contains(data, "\"response\""))
+  if (on_message || contains(data, "\"usage\"") || contains(data, "message_stop") ||
+      contains(data, "\"error\"") || contains(data, "\"response\""))
     event = parse_json(data, kMaxJsonDepth, mcp::kMaxParsedResponse).value_or(Json());
   read_message(event);
   const Json& type = member(event, "type");
@@ -72,7 +76,8 @@ std::string Meter::finish_events() {
 std::optional<Meter::Usage> Meter::usage() const {
   // The top-level counts leave out some iterations, such as a compaction.
   const auto figure = [&](const char* name) {
-    return std::max(figures_.contains(name) ? figures_.at(name) : 0, iterations_.contains(name) ? iterations_.at(name) : 0);
+    return std::max(figures_.contains(name) ? figures_.at(name) : 0,
+                    iterations_.contains(name) ? iterations_.at(name) : 0);
   };
   // Anthropic counts cached input apart.
   Usage usage{

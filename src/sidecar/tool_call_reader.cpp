@@ -37,7 +37,13 @@ Strings commands_in_script(std::string_view script) {
 
 std::string subject_of(const ToolCall& call) {
   const Json arguments = parse_json(call.arguments, kMaxJsonDepth, 4 * kMiB).value_or(Json());
-  if (!arguments.is_object()) return fmt::format("{}", fmt::join(commands_in_script(call.arguments), "\n"));
+  if (!arguments.is_object()) {
+    const Strings commands = commands_in_script(call.arguments);
+    if (!commands.empty()) return fmt::format("{}", fmt::join(commands, "\n"));
+    // Such a script may start with a line of settings.
+    return call.arguments.starts_with("// @exec:") ? std::string(split_once(call.arguments, '\n').second)
+                                                   : "";
+  }
   for (const std::string key : {"command", "cmd", "commands", "pattern", "file_path", "path"}) {
     const Json& value = member(arguments, key);
     if (value.is_string()) return value;
@@ -58,7 +64,8 @@ void ToolCallReader::read_choice(const Json& choice, std::vector<ToolCall>& comp
   const auto call_in = [](const Json& each) -> ToolCall {
     const bool is_custom = each.contains("custom");
     const Json& tool = member(each, is_custom ? "custom" : "function");
-    return {text_member(each, "id"), text_member(tool, "name"), as_argument_text(member(tool, is_custom ? "input" : "arguments"))};
+    return {text_member(each, "id"), text_member(tool, "name"),
+            as_argument_text(member(tool, is_custom ? "input" : "arguments"))};
   };
   for (const Json& each : member(member(choice, "message"), "tool_calls")) complete.push_back(call_in(each));
   const Json& number = member(choice, "index");
@@ -67,7 +74,8 @@ void ToolCallReader::read_choice(const Json& choice, std::vector<ToolCall>& comp
     if (call == nullptr) continue;
     const ToolCall piece = call_in(each);
     // Some servers give every call the index 0.
-    if (!piece.id.empty() && !call->id.empty() && piece.id != call->id) complete.push_back(std::exchange(*call, {}));
+    if (!piece.id.empty() && !call->id.empty() && piece.id != call->id)
+      complete.push_back(std::exchange(*call, {}));
     if (call->id.empty()) call->id = piece.id;
     if (call->name.empty()) call->name = piece.name;
     if ((partial_bytes_ += piece.arguments.size()) <= kMaxPartialBytes) call->arguments += piece.arguments;
@@ -85,13 +93,15 @@ void ToolCallReader::read_block_event(const Json& event, std::vector<ToolCall>& 
   const Json& index = member(event, "index");
   if (const Json& block = member(event, "content_block"); member(block, "type") == "tool_use") {
     if (ToolCall* call = partial(0, index))
-      *call = {text_member(block, "id"), text_member(block, "name"), member(block, "input").empty() ? "" : to_text(block["input"])};
+      *call = {text_member(block, "id"), text_member(block, "name"),
+               member(block, "input").empty() ? "" : to_text(block["input"])};
   }
   const auto found = partial_.find({0, index_in(index)});
   if (found == partial_.end()) return;
   const std::string piece = text_member(member(event, "delta"), "partial_json");
   if ((partial_bytes_ += piece.size()) <= kMaxPartialBytes) found->second.arguments += piece;
-  if (member(event, "type") == "content_block_stop") complete.push_back(std::move(partial_.extract(found).mapped()));
+  if (member(event, "type") == "content_block_stop")
+    complete.push_back(std::move(partial_.extract(found).mapped()));
 }
 
 void ToolCallReader::read_item(const Json& item, std::vector<ToolCall>& complete) {
@@ -114,7 +124,8 @@ std::vector<ToolCall> ToolCallReader::read(const Json& message) {
     has_read_an_item_ = true;
     read_item(member(message, "item"), complete);
   }
-  const Json& whole = type == "response.completed" && !has_read_an_item_ ? member(message, "response") : message;
+  const Json& whole =
+      type == "response.completed" && !has_read_an_item_ ? member(message, "response") : message;
   for (const char* key : {"output", "content"}) {
     for (const Json& item : member(whole, key)) read_item(item, complete);
   }

@@ -23,10 +23,15 @@ std::string read_user_file(const Node& node, const AgentPreset& preset) {
   Strings names;
   for (const std::string& path : preset.user_files) {
     const fs::path name = names.emplace_back(fs::path(path).filename());
-    if (given == name || given == "~/" + path || given == fs::path(host_variable("HOME").value_or("~")) / path) return path;
+    if (given == name || given == "~/" + path ||
+        given == fs::path(host_variable("HOME").value_or("~")) / path)
+      return path;
   }
-  throw node.error(fmt::format("{} is not one of the instruction and settings files of {}", to_text(node.string()), preset.name),
-                   names.empty() ? "its preset lists no `user_files`" : fmt::format("those are {}. Credentials are never brought in", fmt::join(names, ", ")));
+  throw node.error(
+      fmt::format("{} is not one of the instruction and settings files of {}", to_text(node.string()),
+                  preset.name),
+      names.empty() ? "its preset lists no `user_files`"
+                    : fmt::format("those are {}. Credentials are never brought in", fmt::join(names, ", ")));
 }
 
 }  // namespace
@@ -45,9 +50,11 @@ void add_agent_flags(Node& root, std::string_view flags) {
         throw node.error(fmt::format("this is for {}, and not for {}", stated, agent_in()), remedy);
     }
   };
-  refuse("agent", {"version", "auth", "bring"}, "give it as a flag in place of this line, or name another spec");
+  refuse("agent", {"version", "auth", "bring"},
+         "give it as a flag in place of this line, or name another spec");
   if (section(root, "model").find("api") == nullptr)
-    refuse("model", {"base_url", "key_from_host", "headers", "headers_from_host"}, R"(say which API it is for, with api = "openai" or api = "anthropic")");
+    refuse("model", {"base_url", "key_from_host", "headers", "headers_from_host"},
+           R"(say which API it is for, with api = "openai" or api = "anthropic")");
 }
 
 void read_agent(const Node& root, Spec& spec, const fs::path& folder) {
@@ -62,7 +69,9 @@ void read_agent(const Node& root, Spec& spec, const fs::path& folder) {
   read_value(table, "auth", agent.auth, read_auth);
   if (agent.auth.value == Auth::kLogin && !agent.preset.when.contains("login"))
     throw table.find("auth")->error(fmt::format("{} has no login", agent.preset.name), "it needs an API key");
-  read_list(table, "bring", agent.brought, [&](const Node& node) { return read_user_file(node, agent.preset); });
+  read_list(table, "bring", agent.brought,
+            [&](const Node& node) { return read_user_file(node, agent.preset); });
+  if (spec.workspace) std::ranges::copy(agent.preset.exclude, std::back_inserter(spec.workspace->exclude));
   spec.model.rules.record_actions = true;
   if (spec.profile.line == 0) spec.profile = {Profile::kDevelopment, agent.line};
   // The agent and a compiler, side by side.
@@ -75,16 +84,24 @@ void check_agent(Spec& spec) {
   if (!spec.agent) return;
   const AgentSpec& agent = *spec.agent;
   if (!spec.is_development())
-    throw spec_error(spec.file, spec.profile.line, "profile", "an agent needs the profile development", "take this line out");
+    throw spec_error(spec.file, spec.profile.line, "profile", "an agent needs the profile development",
+                     "take this line out");
   if (spec.image.debian.line == 0) spec.image.debian.value = agent.preset.debian;
   if (agent.auth.value != Auth::kLogin) return;
-  const auto is_its_api = [&](Dialect dialect) { return std::ranges::count(agent.preset.apis, dialect) != 0; };
+  const auto is_its_api = [&](Dialect dialect) {
+    return std::ranges::count(agent.preset.apis, dialect) != 0;
+  };
   const char* const remedy = R"(take this out, or use an API key)";
   if (spec.model.line != 0 && (is_its_api(spec.model.dialect) || spec.model.dialect == Dialect::kNone))
-    throw spec_error(spec.file, spec.model.line, "model", "with a login, the agent's calls don't pass the broker, so this table can't apply", remedy);
+    throw spec_error(spec.file, spec.model.line, "model",
+                     "with a login, the agent's calls don't pass the broker, so this table can't apply",
+                     remedy);
   for (const auto& [capability, line] : spec.capabilities) {
     if (is_its_api(capability->dialect))
-      throw spec_error(spec.file, line, "capabilities", fmt::format("the broker of \"{}\" closes the host that the agent's login needs", capability->name), remedy);
+      throw spec_error(
+          spec.file, line, "capabilities",
+          fmt::format("the broker of \"{}\" closes the host that the agent's login needs", capability->name),
+          remedy);
   }
 }
 

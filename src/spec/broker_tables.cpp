@@ -47,7 +47,9 @@ Dialect choose_dialect(const Spec& spec, const Node& table) {
   const Strings of_one_api{"base_url", "key_from_host", "headers", "headers_from_host"};
   // With only rules in the table, the host's keys choose among the agent's APIs.
   if (spec.agent)
-    return std::ranges::any_of(of_one_api, [&](const std::string& key) { return table.find(key); }) ? spec.agent->preset.apis.front() : Dialect::kNone;
+    return std::ranges::any_of(of_one_api, [&](const std::string& key) { return table.find(key); })
+               ? spec.agent->preset.apis.front()
+               : Dialect::kNone;
   std::set<Dialect> used;
   for (const auto& stated : spec.capabilities) used.insert(stated.value->dialect);
   used.erase(Dialect::kNone);

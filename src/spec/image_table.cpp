@@ -23,13 +23,15 @@ const Node* base_key(const Node& table) {
 void read_base(const Node& table, ImageSpec& image, const fs::path& folder) {
   const Node* base = base_key(table);
   const Node* context = table.find("context");
-  if (context != nullptr && table.find("dockerfile") == nullptr) throw context->error("it needs `dockerfile`");
+  if (context != nullptr && table.find("dockerfile") == nullptr)
+    throw context->error("it needs `dockerfile`");
   if (base == nullptr) return;
   if (base->name() == "base") image.base = {read_image_name(*base), base->line()};
   if (base->name() == "debian") image.debian = {read_debian(*base), base->line()};
   if (base->name() != "dockerfile") return;
   image.dockerfile = {read_existing_path(*base, folder), base->line()};
-  if (fs::is_directory(image.dockerfile.value)) throw base->error("this is a folder", "name the Dockerfile in it");
+  if (fs::is_directory(image.dockerfile.value))
+    throw base->error("this is a folder", "name the Dockerfile in it");
   image.context = context != nullptr ? read_folder(*context, folder) : image.dockerfile.value.parent_path();
 }
 
@@ -40,7 +42,8 @@ void read_image(const Node& root, Spec& spec, const fs::path& folder) {
   ImageSpec& image = spec.image;
   for (const Node& node : table.table()) spec.key_lines["image." + node.name()] = node.line();
   read_base(table, image, folder);
-  read_list(table, "toolchains", image.toolchains, [](const Node& node) { return &read_row(node, all_toolchains(), "toolchain"); });
+  read_list(table, "toolchains", image.toolchains,
+            [](const Node& node) { return &read_row(node, all_toolchains(), "toolchain"); });
   read_list(table, "apt", image.apt, read_apt_package);
   read_list(table, "pip", image.pip, read_pip_package);
   read_list(table, "npm", image.npm, read_npm_package);

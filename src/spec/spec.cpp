@@ -22,7 +22,9 @@ HostRule read_denied_domain(const Node& node) {
   return rule;
 }
 
-const Capability* read_capability(const Node& node) { return &read_row(node, all_capabilities(), "capability"); }
+const Capability* read_capability(const Node& node) {
+  return &read_row(node, all_capabilities(), "capability");
+}
 
 const Registry* read_registry(const Node& node) { return &read_row(node, all_registries(), "registry"); }
 

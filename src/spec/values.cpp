@@ -269,7 +269,8 @@ DebianRelease read_debian(const Node& node) {
 Dialect read_dialect(const Node& node) { return read_row(node, all_providers(), "API").dialect; }
 
 Error unknown_name(const Node& node, const std::string& noun, const Strings& valid) {
-  return node.error(fmt::format("unknown {} {}", noun, to_text(node.string())), suggest(node.string(), valid));
+  return node.error(fmt::format("unknown {} {}", noun, to_text(node.string())),
+                    suggest(node.string(), valid));
 }
 
 }  // namespace mcpsidecar::spec

@@ -28,15 +28,17 @@ constexpr std::string_view kOfCheckout =
 
 class Lister {
  public:
-  Lister(Listing& listing, bool with_credentials, bool with_history) : listing_(listing), with_credentials_(with_credentials), with_history_(with_history) {}
+  Lister(Listing& listing, bool with_credentials, bool with_history)
+      : listing_(listing), with_credentials_(with_credentials), with_history_(with_history) {}
 
   void list() {
     const fs::path& root = listing_.root;
     Repository repository = Repository::at(root, with_credentials_);
     listing_.identity = repository.identity;
     if (repository.top != root && !repository.top.empty()) {
-      if (with_history_) log::status("the workspace is a part of the repository {}, whose history stays out",
-                  repository.top.string());
+      if (with_history_)
+        log::status("the workspace is a part of the repository {}, whose history stays out",
+                    repository.top.string());
       read_rules_above(repository);
     }
     note(repository, "");

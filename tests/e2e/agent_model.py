@@ -26,7 +26,9 @@ def messages(body, steps):
     results = [block for block in blocks if block["type"] == "tool_result"]
     if len(results) < len(steps) and body.get("tools"):
         step = steps[len(results)]
-        name, arguments = ("Bash", {"command": step}) if isinstance(step, str) else (f"mcp__sidecar__{step[0]}", step[1])
+        name, arguments = (
+            ("Bash", {"command": step}) if isinstance(step, str) else (f"mcp__sidecar__{step[0]}", step[1])
+        )
         block = {"type": "tool_use", "id": f"toolu_{len(results)}", "name": name, "input": {}}
         text = json.dumps(arguments)
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in (text[:7], text[7:])]

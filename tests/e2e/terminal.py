@@ -5,8 +5,13 @@ import os
 import pty
 import select
 import struct
+import subprocess
+import tempfile
 import termios
 import time
+from contextlib import contextmanager
+
+from harness import wait_for
 
 
 class Terminal:
@@ -48,3 +53,38 @@ class Terminal:
     @property
     def restored(self):
         return termios.tcgetattr(self.slave) == self.usual
+
+
+class Tmux:
+    def __init__(self, project, socket):
+        self.project = project
+        self.socket = socket
+
+    def __call__(self, *arguments):
+        command = ["tmux", "-S", self.socket, "-f", "/dev/null", *arguments]
+        return subprocess.check_output(command, cwd=self.project.path, env=self.project.environment, text=True)
+
+    def wait_for(self, text, seconds=90):
+        """Returns the screen that has it."""
+        wait_for(lambda: text in (screen := self("capture-pane", "-p")) or "\nended " in screen, text, seconds)
+        assert text in (screen := self("capture-pane", "-p")), screen
+        return screen
+
+    def enter(self, text):
+        self("send-keys", "-l", text)
+        self.wait_for(text)
+        # A program takes keys that come at once for a paste.
+        time.sleep(1)
+        self("send-keys", "Enter")
+
+
+@contextmanager
+def running_tmux(project, command, columns=80, rows=24):
+    """Runs a shell command in tmux, and then prints "ended" and its exit code."""
+    with tempfile.TemporaryDirectory() as folder:
+        tmux = Tmux(project, folder + "/tmux")
+        tmux("new-session", "-d", "-x", str(columns), "-y", str(rows), f"{command}; echo ended $?; sleep 600")
+        try:
+            yield tmux
+        finally:
+            tmux("kill-server")

@@ -261,3 +261,51 @@ def test_credentials_are_added_for_the_allowed_methods_and_paths(project, world)
     # A header that goes upstream is in the record.
     assert '"if-none-match":"v1"' in result.record.text("events.jsonl")
     assert KEY not in result.out
+
+
+def test_what_coding_agents_send_reaches_the_provider(project, world):
+    project.spec(AGENT + '[model]\napi = "anthropic"\nallowed_models = ["m"]\nextra_routes = ["POST /moderations"]')
+    result, heard = run(
+        project,
+        world,
+        """
+        ids = dict.fromkeys(["anthropic_workspace_id", "x_codex_window_id", "originator", "session_id", "x_other"], "1")
+        replies = [
+            brokered("ANTHROPIC_HOST", "/messages", {"model": "m"}, **ids),
+            brokered("OPENAI_BASE_URL", "/moderations", {"input": "x"}),
+            brokered("OPENAI_BASE_URL", "/responses", connection="upgrade", upgrade="websocket"),
+            brokered("OPENAI_BASE_URL", "/moderations", {"model": "other"}),
+            brokered("OPENAI_BASE_URL", "/responses", {"input": "x"}),
+        ]
+        print([reply["status"] for reply in replies])
+        """,
+        env=KEYS | {"ANTHROPIC_API_KEY": KEY},
+    )
+    assert result.value() == [200, 404, 426, 403, 403]
+    assert [each["path"] for each in heard] == ["/v1/messages", "/v1/moderations"]
+    sent = {"anthropic-workspace-id", "x-codex-window-id", "originator", "session-id"}
+    assert heard[0]["headers"].keys() & (sent | {"x-other"}) == sent
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_actions_are_recorded_only_if_the_spec_asks(project, world, recorded):
+    project.spec(
+        AGENT
+        + 'environment_variables = [{ name = "TOKEN", from_host = true }]\n'
+        + "model.record_actions = true" * recorded
+    )
+    result, _ = run(
+        project,
+        world,
+        """
+        tools = [{"type": "function", "function": {"name": "stock_level"}}]
+        chat("m", tools=tools)
+        chat("m", messages=[{"role": "tool", "tool_call_id": "call_1", "content": "12 for " + os.environ["TOKEN"]}])
+        chat("m", tools=tools)
+        """,
+        env=KEYS | {"TOKEN": "token-0123456789"},
+    )
+    actions = [(each["tool"], each.get("result"), each["success"]) for each in result.record.lines("actions.jsonl")]
+    assert actions == [("stock_level", "12 for [REDACTED]", True), ("stock_level", None, False)] * recorded
+    assert ("M6-bolt" in result.record.text("events.jsonl")) == recorded
+    assert ("no result stock_level" in project.call("runs", "show").out) == recorded

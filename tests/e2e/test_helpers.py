@@ -37,7 +37,7 @@ def test_the_schema_takes_every_example_and_refuses_a_typo(project):
         ("ru", ["run", "runs"]),
         ("runs a", ["apply"]),
         ("run --allow", ["--allow-domain"]),
-        ("init co", ["coding-agent"]),
+        ("init co", ["codex", "coding-agent"]),
         ("run --fail-on b", ["budget"]),
         ("--test", ["--test-sandbox"]),
         ("--test-sandbox --list", ["--list-probes"]),

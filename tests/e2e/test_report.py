@@ -116,3 +116,17 @@ def test_what_a_hostile_workload_writes_stays_text(project, scripted, open_repor
         0,
     )
     assert not re.search("[\x1b\x9b\u202e]", page.inner_text("body"))
+
+
+def test_an_agents_commands_are_listed_with_their_results_as_text(project, open_report):
+    run = shutil.copytree(SAMPLE, project.path / "agent")
+    events = [
+        {"event": "action_intent", "call": "1", "tool": "Bash", "subject": "make test", "arguments": EVIL},
+        {"event": "action_result", "call": "1", "success": False, "exit_code": 2, "result": EVIL + "\n1 failed\n"},
+    ]
+    (run / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    page = open_report(run, "--key", SAMPLE_KEY)
+    expect(page.locator(".action summary span")).to_have_text(["exit 2", "Bash", "make test", "1 failed"])
+    page.locator(".action").click()
+    expect(page.locator(".action pre", has_text="window.owned=1</script>")).to_have_count(2)
+    assert page.evaluate("window.owned") is None

@@ -134,3 +134,18 @@ def test_code_execution_gives_a_workload_sibling_sandboxes(project):
         "deleted",
         "shutdown",
     ]
+
+
+def test_a_silent_call_gets_its_head_and_a_heartbeat_before_its_result(server, session):
+    process = {"container_id": session.described["id"], "commands": "until [ -e go ]; do sleep 0.1; done; echo over"}
+    message = {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": {"name": "sandbox_exec", "arguments": process},
+    }
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    with server.open("POST", "/mcp", message, headers) as response:
+        assert (response.headers["content-type"], response.readline()) == ("text/event-stream", b":\n")
+        session.output("touch go")
+        assert "over" in json.loads(response.read().partition(b"data: ")[2])["result"]["content"][0]["text"]

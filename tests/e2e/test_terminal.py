@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import BINARY, wait_for
-from terminal import Terminal
+from terminal import Terminal, running_tmux
 
 pytestmark = pytest.mark.docker
 
@@ -86,17 +86,12 @@ curses.wrapper(main)
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
 def test_a_full_screen_program_works_under_tmux_and_survives_a_resize(project):
-    def tmux(*arguments):
-        command = ["tmux", "-S", project.path / "tmux", "-f", "/dev/null", *arguments]
-        return subprocess.check_output(command, cwd=project.path, env=project.environment, text=True)
-
     def shows(row, text):
         wait_for(lambda: text in "".join(tmux("capture-pane", "-p").splitlines()[row : row + 1]), text)
 
     project.spec("")
     command = shlex.join([str(BINARY), "run", "--", "python", "-c", FULL_SCREEN])
-    tmux("new-session", "-d", "-x", "80", "-y", "24", f"{command}; echo ended $?; sleep 600")
-    try:
+    with running_tmux(project, command) as tmux:
         shows(22, "24 by 80, none")
         tmux("resize-window", "-x", "120", "-y", "40")
         shows(38, "40 by 120, KEY_RESIZE")
@@ -105,8 +100,6 @@ def test_a_full_screen_program_works_under_tmux_and_survives_a_resize(project):
         tmux("send-keys", "q")
         wait_for(lambda: "\nended 0" in tmux("capture-pane", "-p"), "the end")
         assert tmux("display-message", "-p", "#{alternate_on}") == "0\n"
-    finally:
-        tmux("kill-server")
 
 
 def test_new_reach_into_the_host_is_asked_about_once(project):

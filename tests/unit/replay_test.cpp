@@ -23,9 +23,9 @@ class Replay : public ::testing::Test {
     recorder_.take({{"exchange", last_}, {"end", true}});
   }
 
-  Recording recording(const Strings& ignored = {}) const {
+  Recording recording(const Strings& ignored = {}, const spec::AgentPreset* agent = nullptr) const {
     write_file(folder_.path() / kRecording, text_);
-    return {folder_.path() / kRecording, ignored};
+    return {folder_.path() / kRecording, ignored, agent};
   }
 
   static std::string reply_to(Recording& from, const Json& request) {
@@ -135,6 +135,22 @@ TEST_F(Replay, ReadsAFileAsGitOrAnEditorLeavesIt) {
   EXPECT_EQ(reply_to(from, request_with("one")), "done");
   text_ = saved + "<<<<<<< HEAD\n";
   EXPECT_THAT(failure_of([&] { recording(); }), HasSubstr("line 5 is damaged"));
+}
+
+TEST_F(Replay, OfAnAgentComparesHowEachCommandEndedAndNotItsOutputOrTheKernel) {
+  const auto turn = [](const std::string& kernel, const std::string& output, bool failed) {
+    const Json result{{"type", "tool_result"}, {"tool_use_id", "a"}, {"content", output}, {"is_error", failed}};
+    Json request = request_with(to_text({{"system", "OS Version: " + kernel + "\nMore"}, {"messages", {{{"content", {result}}}}}}));
+    request["kind"] = "model";
+    return request;
+  };
+  record(turn("6.1", "passed in 0.3s", false));
+  const spec::AgentPreset agent{.machine_labels = {"OS Version:"}};
+  Recording strict = recording();
+  EXPECT_EQ(reply_to(strict, turn("6.1", "passed in 0.4s", false)), "(no match)");
+  Recording of_agent = recording({}, &agent);
+  EXPECT_EQ(reply_to(of_agent, turn("6.1", "passed in 0.3s", true)), "(no match)");
+  EXPECT_EQ(reply_to(of_agent, turn("7.0", "passed in 0.4s", false)), "done");
 }
 
 }  // namespace

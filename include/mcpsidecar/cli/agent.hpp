@@ -7,8 +7,8 @@ namespace mcpsidecar::cli {
 // What `agent` adds to a spec, as TOML. Empty for any other command.
 std::string as_toml(const AgentFlags& flags);
 
-// The toolchains and registries that the files of the spec's workspace call for, as TOML, but for what the spec
-// states itself. Tells the user what was chosen.
+// The toolchains and registries that the files of the spec's workspace call for, as TOML, but for what the
+// spec states itself. Tells the user what was chosen.
 std::string project_environment(const spec::Spec& spec);
 
 // A spec for `folder` with which `run` does what `agent` does with none.

@@ -58,7 +58,9 @@ class Engine {
   // Pulls or builds the policy's images that are missing.
   virtual Images prepare(const policy::Policy& policy) = 0;
   // Builds a user's Dockerfile, unless its image is up to date.
-  virtual void build_base(const UserBuild& build) { throw Error("build", build.dockerfile.string(), "this engine builds no images"); }
+  virtual void build_base(const UserBuild& build) {
+    throw Error("build", build.dockerfile.string(), "this engine builds no images");
+  }
   // Prepares a container or pod, and returns once its link command may be started. Fills in what the engine
   // learns of `spec.image`.
   virtual std::unique_ptr<Placement> place(ContainerSpec& spec, Scope& scope,

@@ -5,8 +5,8 @@
 
 namespace mcpsidecar::policy {
 
-// The model APIs that a spec uses, by its agent, its capabilities or its [model] table, whether the broker serves them
-// or not.
+// The model APIs that a spec uses, by its agent, its capabilities or its [model] table, whether the broker
+// serves them or not.
 std::vector<spec::Api> model_apis(const spec::Spec& spec, const Environment& host);
 
 // The entry of [[environment_variables]] with this name, or null.

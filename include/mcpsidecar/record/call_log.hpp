@@ -28,7 +28,7 @@ inline constexpr std::array<CallFile, 6> kCallFiles{{{"mcp", kMcpCall, "mcp-side
                                                      {"credentials", kApiCall, "api-calls.jsonl"},
                                                      {"git", kGitCall, "git-calls.jsonl"},
                                                      {"registries", kRegistryCall, "registry-calls.jsonl"},
-{"actions", kAction, "actions.jsonl"}}};
+                                                     {"actions", kAction, "actions.jsonl"}}};
 
 // A log derived from the journal, with one record for each call of one kind. A record merges the call's
 // intent event and its result event.

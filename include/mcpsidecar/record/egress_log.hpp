@@ -24,6 +24,8 @@ class EgressLog {
     // Each as "host:port (reason)".
     Tally refused;
     Tally failed;
+    // Requests that were blocked, and that an agent's preset expects. They aren't in `refused`.
+    Tally expected;
   };
 
   explicit EgressLog(Journal::View sink) : sink_(std::move(sink)) {}

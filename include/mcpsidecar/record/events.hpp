@@ -40,24 +40,12 @@ std::string drift_subject(const Json& event);
 // Such as "cc1plus (1.9 GiB of memory)".
 std::string describe_memory_kill(const Json& event);
 
-inline constexpr std::array kIntents{kMcpCall.intent, kModelCall.intent, kApiCall.intent, kGitCall.intent,
-                                     kRegistryCall.intent, kAction.intent};
-inline constexpr std::array kSidecarEvents{kMcpCall.intent,
-                                           kMcpCall.result,
-                                           kModelCall.intent,
-                                           kModelCall.result,
-                                           kApiCall.intent,
-                                           kApiCall.result,
-                                           kGitCall.intent,
-                                           kGitCall.result,
-                                           kRegistryCall.intent,
-                                           kRegistryCall.result,
-                                           kAction.intent,
-                                           kAction.result,
-                                           kToolList,
-                                           kInstructions,
-                                           kInput,
-                                           kServerWarning,
-                                           kLockDrift};
+inline constexpr std::array kIntents{kMcpCall.intent, kModelCall.intent,    kApiCall.intent,
+                                     kGitCall.intent, kRegistryCall.intent, kAction.intent};
+inline constexpr std::array kSidecarEvents{
+    kMcpCall.intent, kMcpCall.result, kModelCall.intent, kModelCall.result,    kApiCall.intent,
+    kApiCall.result, kGitCall.intent, kGitCall.result,   kRegistryCall.intent, kRegistryCall.result,
+    kAction.intent,  kAction.result,  kToolList,         kInstructions,        kInput,
+    kServerWarning,  kLockDrift};
 
 }  // namespace mcpsidecar::record

@@ -5,6 +5,7 @@
 
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/spec/agent_preset.hpp"
 
 namespace mcpsidecar::replay {
 
@@ -14,12 +15,10 @@ class RequestNormalizer {
  public:
   using Time = std::chrono::system_clock::time_point;
 
-  // How the tool results in a model request are compared. A coding agent's are the output of compilers and
-  // test runners, whose times, paths and order differ on each run.
-  enum class ToolResults : std::uint8_t { kByText, kByStatus };
-
   // `ignored` names JSON fields whose values are ignored, in addition to the built-in request-id fields.
-  explicit RequestNormalizer(const Strings& ignored, ToolResults tool_results = ToolResults::kByText);
+  // With an `agent`, only the status of each tool result is compared. Their text is that of compilers and
+  // test runners, whose times, paths and order differ on each run.
+  explicit RequestNormalizer(const Strings& ignored, const spec::AgentPreset* agent = nullptr);
 
   // Adds the period of a run. Timestamps and dates within it are treated as the current time, and replaced.
   void add_span(Time start, Time end);
@@ -42,7 +41,8 @@ class RequestNormalizer {
   // The ignored field names. True: ignored whatever the value. False (request ids): only if the value is a
   // single scalar.
   std::map<std::string, bool> ignored_;
-  ToolResults tool_results_;
+  bool is_for_agent_;
+  Strings machine_labels_;
   struct Span {
     // The bounds as text, such as 2026-01-31T09:05:00, and then as Unix seconds.
     std::string first;

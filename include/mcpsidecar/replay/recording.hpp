@@ -15,7 +15,7 @@ namespace mcpsidecar::replay {
 class Recording {
  public:
   // Throws if `file` is not a valid recording. The other arguments are for RequestNormalizer.
-  Recording(fs::path file, const Strings& ignored, RequestNormalizer::ToolResults tool_results = RequestNormalizer::ToolResults::kByText);
+  Recording(fs::path file, const Strings& ignored, const spec::AgentPreset* agent = nullptr);
 
   // For run-metadata.json.
   [[nodiscard]] Json describe() const;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <set>
 
 #include "mcpsidecar/run/options.hpp"
 #include "mcpsidecar/run/preparation.hpp"
@@ -31,6 +32,14 @@ class RunContainers {
   // Creates an extra internal network, for the demo's mock servers or the self-test's canaries.
   engine::Network create_network(std::string_view role, engine::HostAddress host) const;
 
+ private:
+  // Whether this is the agent's first request to one of its preset's `startup_hosts`, and was blocked.
+  bool is_expected(const Json& request);
+  // Before the containers, whose threads use them.
+  std::mutex mutex_;
+  std::set<std::string> tried_at_startup_;
+
+ public:
   RunMonitor monitor;
   RunRecorder recorder;
   const ContainerContext context;

@@ -46,6 +46,12 @@ struct AgentPreset {
   Strings apt;
   // The arguments that resume its last conversation.
   Strings resume;
+  // Patterns for the files that it keeps in the project, which aren't changes.
+  Strings exclude;
+  // The hosts that it tries once as it starts at a terminal, and does without.
+  Strings startup_hosts;
+  // In its prompts, the rest of a line after one of these depends on the machine, so a replay ignores it.
+  Strings machine_labels;
 
   AgentSettings always;
   // By their condition: "api_key", "login", "mcp" or "no_web_search".

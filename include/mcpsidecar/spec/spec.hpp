@@ -43,8 +43,8 @@ struct SpecVariable {
 };
 
 struct ImageSpec {
-  // The base image, or the file and the folder that it is built from. With neither, the base is the release in
-  // `debian`, with Python installed.
+  // The base image, or the file and the folder that it is built from. With neither, the base is the release
+  // in `debian`, with Python installed.
   Stated<std::string> base;
   Stated<fs::path> dockerfile;
   fs::path context;

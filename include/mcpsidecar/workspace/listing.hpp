@@ -20,7 +20,8 @@ struct Listing : IgnoreRules {
   // Whether git folders are listed.
   enum class History : std::uint8_t { kIncluded, kLeftOut };
   // `own_folders` are never copied.
-  Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders, History history = History::kIncluded);
+  Listing(const spec::Spec& spec, const std::vector<fs::path>& own_folders,
+          History history = History::kIncluded);
   // An empty one, to be filled from what a named sandbox has stored.
   explicit Listing(IgnoreRules rules) : IgnoreRules(std::move(rules)) {}
 

@@ -274,7 +274,11 @@ function actions() {
   const earlier = run.calls.actions.calls - run.actions.length;
   return section(
     "What the agent did",
-    element("p", "dim", "The model's tool calls, with the results that the agent sent it. This is the agent's own account."),
+    element(
+      "p",
+      "dim",
+      "The model's tool calls, with the results that the agent sent it. This is the agent's own account.",
+    ),
     earlier > 0 && element("p", "failed", `${countOf(earlier, "earlier call")} left out; actions.jsonl has them.`),
     ...run.actions.map(actionRow),
   );
@@ -283,9 +287,13 @@ function actions() {
 function tokens() {
   const rows = Object.entries(run.models).map(([model, spent]) => [
     model + (spent.estimated_calls ? " (some estimated)" : ""),
-    ...["calls", "input_tokens", "cache_read_tokens", "output_tokens", "total_tokens"].map((key) => spent[key].toLocaleString("en")),
+    ...["calls", "input_tokens", "cache_read_tokens", "output_tokens", "total_tokens"].map((key) =>
+      spent[key].toLocaleString("en"),
+    ),
   ]);
-  return rows.length > 0 && section("Tokens", table(["Model", "Calls", "Input", "From the cache", "Output", "Total"], rows));
+  return (
+    rows.length > 0 && section("Tokens", table(["Model", "Calls", "Input", "From the cache", "Output", "Total"], rows))
+  );
 }
 
 function workspace() {
