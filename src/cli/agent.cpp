@@ -89,6 +89,8 @@ std::string resume_command(const RunArguments& arguments, const spec::Spec& spec
   const spec::AgentPreset& preset = spec.agent->preset;
   Strings words{"mcpsidecar", "agent",
                 spec.agent->file.empty() ? preset.name : near_path(spec.agent->file).string()};
+  if (!arguments.spec.empty() && near_path(arguments.spec) != kDefaultSpec)
+    words.push_back(near_path(arguments.spec));
   if (arguments.name != preset.name) words.insert(words.end(), {"--name", arguments.name.value()});
   words.emplace_back("--");
   words.insert(words.end(), preset.resume.begin(), preset.resume.end());
@@ -103,6 +105,10 @@ int run_agent(RunArguments arguments, const HostArguments& host) {
   if (!arguments.spec.empty() && !arguments.spec.ends_with(".toml") && !fs::exists(arguments.spec))
     throw Error("read the spec", arguments.spec, "there is no such file",
                 "the agent's own arguments, such as a prompt, go after `--`");
+  // For Claude Code, -p is followed by a prompt.
+  if (std::ranges::any_of(arguments.published,
+                          [](const std::string& port) { return port.find_first_of("0123456789") != 0; }))
+    throw Error("-p and --publish take a port", "the agent's own flags go after `--`, as in `-- -p PROMPT`");
   if (!arguments.continued.empty() && !agent.disposable)
     throw Error("a named sandbox keeps its files without --continue",
                 "the agent's own flags go after `--`, such as one that resumes its conversation");

@@ -9,6 +9,7 @@
 
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/cli/commands.hpp"
+#include "mcpsidecar/cli/spec_source.hpp"
 #include "mcpsidecar/engine/mirrors.hpp"
 #include "mcpsidecar/explain/explain.hpp"
 #include "mcpsidecar/explain/warnings.hpp"
@@ -64,7 +65,14 @@ std::string as_json(const policy::Policy& policy) {
 }  // namespace
 
 int check(const CheckArguments& arguments) {
-  const spec::Spec spec = spec::load_spec(arguments.spec.empty() ? kDefaultSpec : arguments.spec);
+  const std::string preset =
+      arguments.agent.ends_with(".toml") ? fs::absolute(arguments.agent).string() : arguments.agent;
+  RunArguments of_agent;
+  of_agent.spec = arguments.spec;
+  of_agent.agent.preset = preset;
+  const spec::Spec spec = preset.empty()
+                              ? spec::load_spec(arguments.spec.empty() ? kDefaultSpec : arguments.spec)
+                              : spec_for(of_agent);
   const policy::Policy policy = policy::resolve(spec, engine::with_mirror_settings(spec, host_environment()));
   for (const std::string& warning : explain::warnings(policy)) log::warning("{}", warning);
   if (!arguments.emit.empty()) emit(policy, arguments.emit);

@@ -27,6 +27,8 @@ void CommandLine::declare_check() {
   declare_spec(sub, check_.spec);
   sub->footer("Examples:\n  mcpsidecar check\n  mcpsidecar check ci.toml --emit generated");
   sub->add_option("--emit", check_.emit, "Write the generated files here")->type_name("DIR");
+  sub->add_option("--agent", check_.agent, "Check what `agent NAME` would do, with or without a spec")
+      ->type_name("NAME");
   sub->add_flag("--json", check_.json, "Print JSON");
 }
 

@@ -133,7 +133,7 @@ Policy resolve(spec::Spec spec, const Environment& host, Purpose purpose, const 
   const Reachable reachable = reachable_from(spec, models, others, catalogue.has_value());
   const spec::AgentSettings agent = agent_settings(spec, host, models);
   for (const spec::HostRule& rule : agent.allowed_domains)
-    spec.allowed_domains.push_back({rule, spec.agent->line});
+    spec.allowed_domains.push_back({rule, std::max(spec.agent->line, spec.agent->auth.line)});
   Variables variables = resolve_variables(spec, reachable, agent.environment);
   // The probes' sandbox has no workspace, and so not the file that this names.
   if (purpose == Purpose::kSelfTest) variables.fixed.erase("GIT_CONFIG_SYSTEM");

@@ -52,10 +52,17 @@ std::string without_colours(std::string_view text) {
   return plain.append(text);
 }
 
-void add_text(std::string_view text, ToolResult& result) {
+// Only a result of the Responses API can be Codex's. In any other, such text is the command's own output.
+enum class Source : std::uint8_t { kResponses, kOther };
+
+void add_text(std::string_view whole, Source source, ToolResult& result) {
   constexpr int kDepth = 8;
   if (!result.text.empty() && !result.text.ends_with('\n')) result.text += '\n';
-  text = without_header(text, result);
+  const std::string_view text = source == Source::kResponses ? without_header(whole, result) : whole;
+  if (source == Source::kOther || (text.size() < whole.size() && !whole.starts_with("Script "))) {
+    result.text += text;
+    return;
+  }
   // A script of Codex's prints a command's result as JSON.
   const Json command = text.starts_with('{') ? parse_json(text, kDepth, 4 * kMiB).value_or(Json()) : Json();
   const Json& code = member(command.contains("metadata") ? command["metadata"] : command, "exit_code");
@@ -65,15 +72,15 @@ void add_text(std::string_view text, ToolResult& result) {
                      : text;
 }
 
-void add_part(const Json& part, ToolResult& result) {
-  if (part.is_string()) return add_text(part.get_ref<const std::string&>(), result);
-  if (part.contains("text")) return add_text(text_member(part, "text"), result);
+void add_part(const Json& part, Source source, ToolResult& result) {
+  if (part.is_string()) return add_text(part.get_ref<const std::string&>(), source, result);
+  if (part.contains("text")) return add_text(text_member(part, "text"), source, result);
   if (const Json& code = member(member(part, "outcome"), "exit_code"); code.is_number_integer())
     note_exit_code(code, result);
   if (part.contains("stdout"))
     result.text += text_member(part, "stdout") + text_member(part, "stderr");
   else if (part.is_object())
-    add_text("[" + std::string(text_prefix(text_member(part, "type"), 64)) + "]", result);
+    add_text("[" + std::string(text_prefix(text_member(part, "type"), 64)) + "]", source, result);
 }
 
 }  // namespace
@@ -89,10 +96,11 @@ ToolResult read_tool_result(const Json& item) {
   ToolResult result{.id = answered_call(item),
                     .failed = member(item, "is_error") == true || member(item, "status") == "failed"};
   const Json& content = member(item, item.contains("output") ? "output" : "content");
+  const Source source = text_member(item, "type").ends_with("_output") ? Source::kResponses : Source::kOther;
   if (content.is_array()) {
-    for (const Json& part : content) add_part(part, result);
+    for (const Json& part : content) add_part(part, source, result);
   } else {
-    add_part(content, result);
+    add_part(content, source, result);
   }
   // Claude Code starts the result of a command that failed with its exit code.
   if (member(item, "is_error") == true) read_exit_line(split_once(result.text, '\n').first, result);

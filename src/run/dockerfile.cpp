@@ -16,7 +16,21 @@ Listing list_context(const spec::Spec& spec, const fs::path& base_directory) {
   const fs::path& context = spec.image.context;
   spec::Spec of_context{.file = spec.file, .workspace = spec::WorkspaceSpec{context}};
   if (spec.workspace && spec.workspace->path == context) of_context.workspace = spec.workspace;
-  return {of_context, workspace::own_folders(context, base_directory), Listing::History::kLeftOut};
+  // Without it, Docker would take the files that it lists.
+  of_context.workspace->include.emplace_back("/.dockerignore");
+  of_context.workspace->exclude.emplace_back("!/.dockerignore");
+  Listing listing(of_context, workspace::own_folders(context, base_directory), Listing::History::kLeftOut);
+  if (!spec.workspace) return listing;
+  // The context may be a folder in the workspace, or hold it.
+  const workspace::Patterns excluded(spec.workspace->exclude);
+  std::erase_if(listing.items, [&](const Listing::Item& item) {
+    const fs::path path = context / item.entry.path;
+    return item.entry.path != ".dockerignore" && path != spec.workspace->path &&
+           is_within(path, spec.workspace->path) &&
+           excluded.covers(path.lexically_relative(spec.workspace->path).native(),
+                           item.entry.kind == TarEntry::Kind::kFolder);
+  });
+  return listing;
 }
 
 std::string fingerprint_of(const Listing& listing, const std::string& dockerfile) {

@@ -96,7 +96,9 @@ int InternalCommand::wait() {
 void InternalCommand::finish() {
   if (wait() == 0) return;
   const std::string said = errors();
-  const std::string last = last_lines(said.substr(said.rfind('\0') + 1), 2);
+  std::string last = last_lines(said.substr(said.rfind('\0') + 1), 2);
+  if (constexpr std::string_view kOwnPrefix = "mcpsidecar: error: "; last.starts_with(kOwnPrefix))
+    last.erase(0, kOwnPrefix.size());
   throw Error(purpose_, "", last.empty() ? runtime::describe(execution_.exit().value()) : last,
               contains(last, "No space") ? "raise `disk` or `home` under [limits]" : "");
 }

@@ -29,9 +29,10 @@ bool is_token(std::string_view word) {
   };
   std::string spaced(word);
   std::ranges::replace(spaced, '_', '-');
-  return std::ranges::any_of(kTokenPrefixes,
-                             [&](std::string_view prefix) { return word.starts_with(prefix); }) &&
-         std::ranges::any_of(split(spaced, '-'), is_random);
+  // AWS's documentation has keys that end so.
+  return !word.ends_with("EXAMPLE") && std::ranges::any_of(kTokenPrefixes, [&](std::string_view prefix) {
+    return word.starts_with(prefix);
+  }) && std::ranges::any_of(split(spaced, '-'), is_random);
 }
 
 bool has_token(std::string text) {
@@ -57,7 +58,10 @@ class UserFiles {
       if (++entries_ > kMaxBroughtEntries)
         throw Error("bring in", path.string(),
                     fmt::format("more than {} files and folders would go in", kMaxBroughtEntries));
-      if (entry.is_regular_file()) add_file(inner, read(entry.path()));
+      if (const std::string file = inner.filename(); file == ".env" || file.starts_with(".env."))
+        log::status("{} stays out", entry.path().string());
+      else if (entry.is_regular_file())
+        add_file(inner, read(entry.path()));
     }
   }
 
@@ -104,9 +108,18 @@ class UserFiles {
 
   void add_file(const std::string& name, std::string content) {
     const fs::path path = home_ / name;
-    if (has_token(content) || has_secret_of_host(content))
-      throw Error("bring in", path.string(), "it seems to hold a key or a token",
-                  "credentials are never brought in: take it out of that file");
+    if (has_token(content) || has_secret_of_host(content)) {
+      const auto lines = split(content, '\n');
+      const auto line = std::ranges::find_if(lines, [&](std::string_view each) {
+        return has_token(std::string(each)) || has_secret_of_host(each);
+      });
+      throw Error(
+          "bring in", path.string(), "it seems to hold a key or a token",
+          fmt::format("credentials are never brought in: take it out of {}",
+                      line == lines.end()
+                          ? "that file"
+                          : fmt::format("line {}", std::count(content.c_str(), line->data(), '\n') + 1)));
+    }
     files.push_back(
         {.path = name,
          .content = std::move(content),

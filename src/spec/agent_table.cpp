@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/erase.hpp>
 #include <nlohmann/json.hpp>
 
 #include "mcpsidecar/spec/tables.hpp"
@@ -42,7 +43,9 @@ void add_agent_flags(Node& root, std::string_view flags) {
     return name != nullptr ? preset_name(name->string()) : "";
   };
   const std::string stated = agent_in();
-  root.add_flags(flags);
+  // The spec may give the path of the preset that the flag names.
+  root.add_flags(
+      boost::erase_first_copy(std::string(flags), fmt::format("agent.name = {}\n", to_text(stated))));
   if (stated.empty() || stated == agent_in()) return;
   const auto refuse = [&](const char* table, const Strings& keys, const char* remedy) {
     for (const Node& node : section(root, table).table()) {

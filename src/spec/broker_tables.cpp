@@ -46,17 +46,20 @@ Dialect choose_dialect(const Spec& spec, const Node& table) {
   }
   const Strings of_one_api{"base_url", "key_from_host", "headers", "headers_from_host"};
   // With only rules in the table, the host's keys choose among the agent's APIs.
-  if (spec.agent)
-    return std::ranges::any_of(of_one_api, [&](const std::string& key) { return table.find(key); })
-               ? spec.agent->preset.apis.front()
-               : Dialect::kNone;
+  if (spec.agent && std::ranges::none_of(of_one_api, [&](const std::string& key) { return table.find(key); }))
+    return Dialect::kNone;
   std::set<Dialect> used;
   for (const auto& stated : spec.capabilities) used.insert(stated.value->dialect);
   used.erase(Dialect::kNone);
+  if (spec.agent &&
+      std::ranges::none_of(spec.agent->preset.apis, [&](Dialect api) { return used.contains(api); }))
+    used.insert(spec.agent->preset.apis.begin(), spec.agent->preset.apis.end());
   if (used.size() < 2) return used.empty() ? Dialect::kOpenAi : *used.begin();
   for (const std::string& key : of_one_api) {
     if (const Node* node = table.find(key))
-      throw node->error("the capabilities use two APIs, and this could be for either",
+      throw node->error(spec.agent
+                            ? "the agent and the capabilities use two APIs, and this could be for either"
+                            : "the capabilities use two APIs, and this could be for either",
                         R"(add api = "openai" or api = "anthropic")");
   }
   return Dialect::kOpenAi;

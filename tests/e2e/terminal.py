@@ -67,7 +67,8 @@ class Tmux:
     def wait_for(self, text, seconds=90):
         """Returns the screen that has it."""
         wait_for(lambda: text in (screen := self("capture-pane", "-p")) or "\nended " in screen, text, seconds)
-        assert text in (screen := self("capture-pane", "-p")), screen
+        screen = self("capture-pane", "-p")
+        assert text in screen, screen
         return screen
 
     def enter(self, text):

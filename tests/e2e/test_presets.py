@@ -143,6 +143,33 @@ def test_init_writes_the_toolchains_that_the_files_call_for(project, files, tool
     assert (spec["image"]["toolchains"], spec["registries"]) == (toolchains, registries)
 
 
+@pytest.mark.docker
+def test_a_folder_in_place_of_the_agents_settings_is_set_aside(toy):
+    path = "'/home/user/.toy/settings.json'"
+    assert toy(f"os.remove({path}); os.mkdir({path}); os.chmod('/home/user/.toy', 0)").code == 0
+    assert toy(f"print(open({path}).read())").value() == {"from_preset": True}
+
+
+def test_a_url_for_one_api_never_gets_the_key_of_another(project):
+    spec = 'capabilities = ["network", "openai"]\n[model]\nbase_url = "https://gateway.example.com/v1"\n'
+    project.write("sandbox_spec.toml", spec)
+    refused = project.call("check", "--agent", "claude")
+    assert (refused.code, "could be for either" in refused.err) == (125, True)
+    assert "gateway.example.com" in project.call("check", "--agent", "codex").out
+    project.write("sandbox_spec.toml", spec.partition("\n")[2])
+    assert "could be for either" in project.call("check", "--agent", "aider").err
+
+
+def test_the_specs_own_preset_is_used_for_its_name(project):
+    project.write("own/claude.toml", PRESET)
+    project.write("sandbox_spec.toml", 'agent.name = "own/claude.toml"')
+    assert "1.17.0" in project.call("check", "--agent", "claude").out
+
+
+def test_a_prompt_before_the_two_dashes_gets_a_hint(project):
+    assert "go after `--`" in project.call("agent", "claude", "-p", "fix it").err
+
+
 def test_check_says_what_a_login_gives_up(project):
     project.spec('[agent]\nname = "claude"\nauth = "login"')
     said = project.call("check").out

@@ -43,6 +43,21 @@ def test_a_slow_setup_ends_at_the_timeout_or_a_signal(project):
     assert project.finish(process).code == 130
 
 
+def test_a_dockerfiles_context_in_a_subfolder_lacks_what_is_excluded_or_ignored(project):
+    dockerfile = "FROM mcpsidecar-base:bookworm\nCOPY . /context\n"
+    files = {"sub/Dockerfile": dockerfile, "sub/kept": "", "sub/private": "", "sub/listed": ""}
+    make_repository(project.path, files | {".gitignore": ".dockerignore\nstate/\n"})
+    project.write("sub/.dockerignore", "listed")
+    project.write(
+        "sandbox_spec.toml",
+        'profile = "development"\nworkspace.exclude = ["/sub/private"]\nimage.dockerfile = "sub/Dockerfile"\n',
+    )
+    result = project.call("run", "--", "ls", "/context")
+    base = result.record.json("resolved-profile.json")["image"]["base"]
+    docker("rmi", result.record.metadata["image_name"], base, check=False)
+    assert result.out.split() == ["Dockerfile", "kept"]
+
+
 def test_a_dockerfile_is_built_only_when_named_and_again_only_after_a_change(project):
     dockerfile = "FROM mcpsidecar-base:bookworm\nCOPY . /context\n"
     files = {"Dockerfile": dockerfile, "a": "one", ".gitignore": ".env\nstate/\n", ".dockerignore": "b", "b": ""}

@@ -28,7 +28,8 @@ class Actions : public ::testing::Test {
     events_.clear();
     log_.record_results(Json::parse(body));
     Strings results;
-    for (const Json& event : events_) results.push_back(record::action_outcome(event) + ": " + text_member(event, "result"));
+    for (const Json& event : events_)
+      results.push_back(record::action_outcome(event) + ": " + text_member(event, "result"));
     return results;
   }
 
@@ -38,14 +39,19 @@ class Actions : public ::testing::Test {
 };
 
 TEST_F(Actions, ChatCompletions) {
-  EXPECT_THAT(reply({R"({"choices": [{"message": {"tool_calls": [{"id": "a", "function": {"name": "sh", "arguments": "{\"command\": [\"ls\", \"x y\"]}"}}]}}]})"}),
-              ElementsAre("a sh ls 'x y'"));
-  EXPECT_THAT(reply({R"({"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "b", "function": {"name": "sh", "arguments": "{\"cm"}}]}}]})",
-                     R"({"choices": [{"delta": {"tool_calls": [{"index": 1, "id": "c", "function": {"name": "cat", "arguments": "{\"path\": \"p\"}"}}]}}]})",
-                     R"({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"arguments": "d\": \"make\"}"}}]}}]})",
-                     R"({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]})"}),
-              ElementsAre("b sh make", "c cat p"));
-  const std::string body = R"({"messages": [{"role": "tool", "tool_call_id": "of an earlier run", "content": "x"},
+  EXPECT_THAT(
+      reply(
+          {R"({"choices": [{"message": {"tool_calls": [{"id": "a", "function": {"name": "sh", "arguments": "{\"command\": [\"ls\", \"x y\"]}"}}]}}]})"}),
+      ElementsAre("a sh ls 'x y'"));
+  EXPECT_THAT(
+      reply(
+          {R"({"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "b", "function": {"name": "sh", "arguments": "{\"cm"}}]}}]})",
+           R"({"choices": [{"delta": {"tool_calls": [{"index": 1, "id": "c", "function": {"name": "cat", "arguments": "{\"path\": \"p\"}"}}]}}]})",
+           R"({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"arguments": "d\": \"make\"}"}}]}}]})",
+           R"({"choices": [{"delta": {}, "finish_reason": "tool_calls"}]})"}),
+      ElementsAre("b sh make", "c cat p"));
+  const std::string body =
+      R"({"messages": [{"role": "tool", "tool_call_id": "of an earlier run", "content": "x"},
       {"role": "tool", "tool_call_id": "a", "content": "an earlier use of this id"},
       {"role": "tool", "tool_call_id": "a", "content": "one"}, {"role": "tool", "tool_call_id": "c", "content": [{"type": "text", "text": "two"}]}]})";
   EXPECT_THAT(request(body), ElementsAre("done: one", "done: two"));
@@ -53,29 +59,40 @@ TEST_F(Actions, ChatCompletions) {
 }
 
 TEST_F(Actions, Messages) {
-  EXPECT_THAT(reply({R"({"type": "message", "content": [{"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": "false"}}, {"type": "server_tool_use", "id": "s"}]})",
-                     R"({"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "b", "name": "Bash", "input": {}}})",
-                     R"({"type": "content_block_delta", "index": 1, "delta": {"partial_json": "{\"command\": \"cat log\"}"}})",
-                     R"({"type": "content_block_stop", "index": 1})"}),
-              ElementsAre("a Bash false", "b Bash cat log"));
-  EXPECT_THAT(request(R"({"messages": [{"content": [{"type": "tool_result", "tool_use_id": "a", "is_error": true, "content": "Exit code 2\n\u001b[31mred\u001b[0m"},
-      {"type": "tool_result", "tool_use_id": "b", "content": [{"type": "text", "text": "Exit code 9"}, {"type": "image"}]}]}]})"),
-              ElementsAre("exit 2: Exit code 2\nred", "done: Exit code 9\n[image]"));
+  EXPECT_THAT(
+      reply(
+          {R"({"type": "message", "content": [{"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": "false"}}, {"type": "server_tool_use", "id": "s"}]})",
+           R"({"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "b", "name": "Bash", "input": {}}})",
+           R"({"type": "content_block_delta", "index": 1, "delta": {"partial_json": "{\"command\": \"cat log\"}"}})",
+           R"({"type": "content_block_stop", "index": 1})"}),
+      ElementsAre("a Bash false", "b Bash cat log"));
+  EXPECT_THAT(
+      request(
+          R"({"messages": [{"content": [{"type": "tool_result", "tool_use_id": "a", "is_error": true, "content": "Exit code 2\n\u001b[31mred\u001b[0m"},
+      {"type": "tool_result", "tool_use_id": "b", "content": [{"type": "text", "text": "Exit code 9"}, {"type": "image"},
+      {"text": "{\"exit_code\":3}"}, {"text": "Wall time: 3s\nExit code: 7\nOutput:"}]}]}]})"),
+      ElementsAre("exit 2: Exit code 2\nred",
+                  "done: Exit code 9\n[image]\n{\"exit_code\":3}\nWall time: 3s\nExit code: 7\nOutput:"));
 }
 
 TEST_F(Actions, Responses) {
-  const std::string script = R"j({"type": "custom_tool_call", "call_id": "a", "name": "exec", "input": "run({cmd: \"echo \\\"1\\\"\"}); run({\"cmd\":\"pwd\"}); cmd: \"cut"})j";
+  const std::string script =
+      R"j({"type": "custom_tool_call", "call_id": "a", "name": "exec", "input": "run({cmd: \"echo \\\"1\\\"\"}); run({\"cmd\":\"pwd\"}); cmd: \"cut"})j";
   EXPECT_THAT(reply({R"({"type": "response.output_item.done", "item": )" + script + "}",
                      R"({"type": "response.completed", "response": {"output": [)" + script + "]}}"}),
               ElementsAre("a exec echo \"1\"\npwd"));
-  EXPECT_THAT(reply({R"({"output": [{"type": "shell_call", "call_id": "b", "action": {"commands": ["ls", "id"]}}, {"type": "web_search_call", "id": "w"},
+  EXPECT_THAT(
+      reply(
+          {R"({"output": [{"type": "shell_call", "call_id": "b", "action": {"commands": ["ls", "id"]}}, {"type": "web_search_call", "id": "w"},
       {"type": "function_call", "call_id": "c", "name": "exec_command", "arguments": "{\"cmd\": \"make\"}"}]})"}),
-              ElementsAre("b shell_call ls\nid", "c exec_command make"));
-  EXPECT_THAT(request(R"({"input": [{"type": "custom_tool_call_output", "call_id": "a", "output": [{"text": "Script completed\nWall time 1 seconds\nOutput:\n"},
+      ElementsAre("b shell_call ls\nid", "c exec_command make"));
+  EXPECT_THAT(
+      request(
+          R"({"input": [{"type": "custom_tool_call_output", "call_id": "a", "output": [{"text": "Script completed\nWall time 1 seconds\nOutput:\n"},
       {"text": "{\"exit_code\": 4, \"output\": \"1\"}"}, {"text": "{\"exit_code\": 0, \"output\": \"/\"}"}]},
       {"type": "shell_call_output", "call_id": "b", "output": [{"stdout": "x", "stderr": "y", "outcome": {"exit_code": 0}}]},
       {"type": "function_call_output", "call_id": "c", "output": "Chunk ID: 3f\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:\nno rule"}]})"),
-              ElementsAre("exit 4: 1\n/", "exit 0: xy", "exit 2: no rule"));
+      ElementsAre("exit 4: 1\n/", "exit 0: xy", "exit 2: no rule"));
 }
 
 TEST(ActionText, KeepsBothEndsAndNoPartOfASecretWhereverItIsCut) {
@@ -83,7 +100,8 @@ TEST(ActionText, KeepsBothEndsAndNoPartOfASecretWhereverItIsCut) {
   for (size_t at = 2020; at < 2060; ++at) {
     Json fields;
     const std::string edge = std::string(at, '.');
-    record::set_action_text(fields, "result", "start" + edge + secret + std::string(100'000, '.') + secret + edge + "end");
+    record::set_action_text(fields, "result",
+                            "start" + edge + secret + std::string(100'000, '.') + secret + edge + "end");
     record::mask_event(fields, Redactor({secret}));
     record::shorten_action_texts(fields);
     const std::string kept = fields["result"];
@@ -98,7 +116,8 @@ TEST(Meter, CountsEveryIterationAndCachedTokensApart) {
       {"type": "compaction", "input_tokens": 180000, "output_tokens": 3500}, {"input_tokens": 23000, "output_tokens": 1000}]}})");
   EXPECT_EQ(anthropic.usage()->total, 207'500);
   Meter openai(false);
-  openai.read_whole(R"({"usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 90}, "output_tokens": 5}})");
+  openai.read_whole(
+      R"({"usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 90}, "output_tokens": 5}})");
   EXPECT_EQ(std::pair(openai.usage()->total, openai.usage()->cache_read), std::pair(105UL, 90UL));
 }
 

@@ -42,10 +42,13 @@ TEST(Inference, RefusesTheProvidersToolsWhereverTheyStand) {
 
 TEST(Inference, TellsTheClientsToolsAndHarmlessPluginsFromTheProviders) {
   EXPECT_EQ(verdict(R"("tools": [{"type": "browser_toolset_20260801"}])"), "allowed");
-  EXPECT_EQ(verdict(R"("plugins": [{"id": "response-healing"}, {"id": "web", "enabled": false}])"), "allowed");
-  for (const char* plugins : {R"([{"id": "web"}])", R"([{"id": "fusion"}])", R"([{"id": "moderation", "ID": "web"}])", R"("web")"}) {
+  EXPECT_EQ(verdict(R"("plugins": [{"id": "response-healing"}, {"id": "web", "enabled": false}])"),
+            "allowed");
+  for (const char* plugins : {R"([{"id": "web"}])", R"([{"id": "fusion"}])",
+                              R"([{"id": "moderation", "ID": "web"}])", R"("web")"}) {
     EXPECT_EQ(verdict(std::string(R"("plugins": )") + plugins), "ProviderToolNotAllowed") << plugins;
-    EXPECT_EQ(verdict(std::string(R"("plugins": )") + plugins, {.provider_tools = {"web_search"}}), "allowed") << plugins;
+    EXPECT_EQ(verdict(std::string(R"("plugins": )") + plugins, {.provider_tools = {"web_search"}}), "allowed")
+        << plugins;
   }
   EXPECT_EQ(verdict(R"("plugins": [{"id": "fusion"}])", {.provider_tools = {"fusion"}}), "allowed");
 }

@@ -103,7 +103,7 @@ TEST(Image, TheTagFollowsTheBaseAndThePackagesButNotTheirOrder) {
 
 TEST(Image, StartsFromDebian12UnlessTheSpecOrAFlagSaysOtherwise) {
   const auto base = [](std::string_view spec, std::string_view flags = "") {
-    return generate::workload_recipe(spec::parse_spec(spec, "s.toml", flags)).base;
+    return generate::workload_recipe(spec::parse_spec(spec, "s.toml", {std::string(flags)})).base;
   };
   EXPECT_EQ(base(""), "mcpsidecar-base:bookworm");
   EXPECT_EQ(base("image.debian = 13"), "mcpsidecar-base:trixie");

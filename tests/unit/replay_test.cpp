@@ -139,8 +139,10 @@ TEST_F(Replay, ReadsAFileAsGitOrAnEditorLeavesIt) {
 
 TEST_F(Replay, OfAnAgentComparesHowEachCommandEndedAndNotItsOutputOrTheKernel) {
   const auto turn = [](const std::string& kernel, const std::string& output, bool failed) {
-    const Json result{{"type", "tool_result"}, {"tool_use_id", "a"}, {"content", output}, {"is_error", failed}};
-    Json request = request_with(to_text({{"system", "OS Version: " + kernel + "\nMore"}, {"messages", {{{"content", {result}}}}}}));
+    const Json result{
+        {"type", "tool_result"}, {"tool_use_id", "a"}, {"content", output}, {"is_error", failed}};
+    Json request = request_with(
+        to_text({{"system", "OS Version: " + kernel + "\nMore"}, {"messages", {{{"content", {result}}}}}}));
     request["kind"] = "model";
     return request;
   };

@@ -176,6 +176,7 @@ int init(const std::string& mcp_json, const std::string& output);
 struct CheckArguments {
   std::string spec;
   std::string emit;
+  std::string agent;
   bool json = false;
 };
 int check(const CheckArguments& arguments);
