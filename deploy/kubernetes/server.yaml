@@ -64,7 +64,7 @@ spec:
           volumeMounts:
             - { name: state, mountPath: /state }
       volumes:
-        # The audit log and its key. They go with the pod, unless you put a lasting volume here.
+        # The audit log, its key and the snapshots. They go with the pod, unless you put a lasting volume here.
         - name: state
           emptyDir: {}
 ---

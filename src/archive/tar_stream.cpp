@@ -26,7 +26,7 @@ Kind kind_of(mode_t mode) {
 }
 
 mode_t type_of(Kind kind) {
-  if (kind == Kind::kFile) return S_IFREG;
+  if (kind == Kind::kFile || kind == Kind::kHardLink) return S_IFREG;
   if (kind == Kind::kFolder) return S_IFDIR;
   return kind == Kind::kLink ? S_IFLNK : S_IFCHR;
 }
@@ -97,6 +97,7 @@ void TarWriter::add(const TarEntry& entry) {
   archive_entry_set_mtime(header.get(), std::max<std::int64_t>(entry.modified, 0), 0);
   archive_entry_set_size(header.get(), static_cast<la_int64_t>(entry.size));
   if (entry.kind == Kind::kLink) archive_entry_copy_symlink(header.get(), entry.target.c_str());
+  if (entry.kind == Kind::kHardLink) archive_entry_copy_hardlink(header.get(), entry.target.c_str());
   state_->check(archive_write_header(state_->to.get(), header.get()));
 }
 

@@ -13,16 +13,20 @@
 namespace mcpsidecar::cli {
 namespace {
 
-serve::Config config_for(const ServeArguments& arguments) {
-  Environment variables = host_environment();
-  // An empty one is unset, and must not hide the file's.
-  std::erase_if(variables, [](const auto& variable) { return trim(variable.second).empty(); });
+std::string env_file_for(const ServeArguments& arguments) {
   // Over stdio the working directory is some project's, whose .env must not widen the sandbox.
   const bool usual =
       arguments.env_file.empty() && arguments.transport != "stdio" && fs::is_regular_file(".env");
-  if (const std::string file = usual ? ".env" : arguments.env_file; !file.empty()) {
-    log::status("reading {}", file);
-    variables.merge(serve::parse_dotenv(read_file(file, kMiB), file, serve::variable_names()));
+  return usual ? ".env" : arguments.env_file;
+}
+
+serve::Config config_for(const ServeArguments& arguments, const std::string& env_file) {
+  Environment variables = host_environment();
+  // An empty one is unset, and must not hide the file's.
+  std::erase_if(variables, [](const auto& variable) { return trim(variable.second).empty(); });
+  if (!env_file.empty()) {
+    log::status("reading {}", env_file);
+    variables.merge(serve::parse_dotenv(read_file(env_file, kMiB), env_file, serve::variable_names()));
   }
   if (!arguments.engine.empty()) variables["SANDBOX_ENGINE"] = arguments.engine;
   serve::Config config = serve::load_config(arguments.config, variables);
@@ -40,7 +44,10 @@ serve::Config config_for(const ServeArguments& arguments) {
 }  // namespace
 
 int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
-  const serve::Config config = config_for(arguments);
+  const std::string env_file = env_file_for(arguments);
+  serve::ConfigSource source{{arguments.config, env_file}, [&] { return config_for(arguments, env_file); }};
+  std::erase(source.files, fs::path());
+  const serve::Config config = source.load();
   if (config.log_level != "info")
     log::set_level(config.log_level == "debug"   ? log::Level::kDebug
                    : config.log_level == "error" ? log::Level::kError
@@ -53,7 +60,7 @@ int serve_sessions(const ServeArguments& arguments, const HostArguments& host) {
     if (arguments.transport == "stdio")
       serve::serve_stdio(config, {run_id, std::move(options)});
     else
-      serve::serve_http(config, {run_id, std::move(options)});
+      serve::serve_http(config, source, {run_id, std::move(options)});
   };
   if (config.sessions.in_pods) {
     if (!host.egress_network.empty() || !host.resolvers.empty())

@@ -40,6 +40,23 @@ class DockerPlacement final : public Placement {
     return listed.is_array() ? listed.get<Strings>() : Strings();
   }
 
+  // The container is gone by now, but the engine remembers its latest events.
+  std::string why_lost(const std::string& errors, Deadline /*when*/) override {
+    CommandResult events;
+    try {
+      events = try_docker({.argv = {"events", "--since=1m", "--until=0s", "--filter=container=" + name_,
+                                    "--format={{.Action}}"},
+                           .timeout = std::chrono::seconds(3)});
+    } catch (const Error&) {
+      return errors + "; the Docker engine doesn't answer";
+    }
+    if (events.code != 0) return errors + "; the Docker engine can't be reached";
+    if (contains(events.output, "kill"))
+      return errors + ": it was stopped or killed through the Docker engine";
+    if (contains(events.output, "oom")) return errors + ": the kernel killed it for lack of memory";
+    return errors;
+  }
+
   // After this timeout, the scope removes the container by force. That must not happen while the container is
   // still being created, or to one that the user keeps.
   [[nodiscard]] Milliseconds exit_timeout(bool connected) const override {

@@ -77,6 +77,9 @@ Json pod_manifest(const ContainerSpec& spec, const ClusterOptions& options, cons
                           confinement.limits.memory));
   Json deliver = container("deliver", options.supervisor_image,
                            {"mcpsidecar", std::string(role::kPrepare), build_id()}, user, small);
+  // The files that it copies count against its memory.
+  Json seed = container("seed", spec.image.name, {layout::kBinary, std::string(role::kSeed)}, user,
+                        sandbox["resources"]);
   Json volumes = Json::array();
   const auto add_volume = [&](const std::string& key, Json folder, Json mount) {
     const std::string name = mount["name"] = "volume-" + key;
@@ -89,6 +92,13 @@ Json pod_manifest(const ContainerSpec& spec, const ClusterOptions& options, cons
     add_volume(std::to_string(volumes.size()),
                {{"medium", "Memory"}, {"sizeLimit", std::to_string(folder.size)}},
                {{"mountPath", folder.path}, {"subPath", role::kOwnFolder}});
+    for (const std::string& path : folder.from_image) {
+      seed["command"].push_back(path);
+      seed["command"].push_back(role::kVolumes + path);
+    }
+    if (folder.from_image.empty()) continue;
+    seed["volumeMounts"].push_back(sandbox["volumeMounts"].back());
+    seed["volumeMounts"].back()["mountPath"] = role::kVolumes + folder.path;
   }
   deliver["command"].push_back(std::to_string(volumes.size()));
   add_volume(role::kBinaryVolume, Json::object(), {{"mountPath", layout::kBinaryFolder}, {"readOnly", true}});
@@ -111,6 +121,10 @@ Json pod_manifest(const ContainerSpec& spec, const ClusterOptions& options, cons
              {"containers", Json::array({sandbox, container(kExecTargetContainer, options.supervisor_image,
                                                             {"mcpsidecar", std::string(role::kExecTarget)},
                                                             layout::kUser, small)})}}}};
+  if (!seed["volumeMounts"].empty()) {
+    seed["volumeMounts"].push_back(sandbox["volumeMounts"].back());
+    pod["spec"]["initContainers"].push_back(seed);
+  }
   if (!spec.runtime.empty()) pod["spec"]["runtimeClassName"] = spec.runtime;
   return pod;
 }

@@ -84,6 +84,18 @@ Strings take_implied(const spec::Spec& spec, Strings& apt) {
   return taken;
 }
 
+// A second stage makes the copies, since the image may have no shell. WORKDIR makes a folder that is missing.
+std::string with_copies(std::string dockerfile, const Strings& folders, Account account) {
+  if (folders.empty() || dockerfile.empty()) return dockerfile;
+  dockerfile.insert(dockerfile.find('\n', dockerfile.find("FROM ")), " AS built");
+  for (const std::string& folder : folders) dockerfile += fmt::format("WORKDIR {}\n", folder);
+  dockerfile += "FROM built\n";
+  for (const std::string& folder : folders)
+    dockerfile += fmt::format("COPY --from=built --chown={}:{} {}\n", account.user, account.group,
+                              to_text(Strings{folder + "/", layout::kHiddenFolders + folder + "/"}));
+  return dockerfile;
+}
+
 }  // namespace
 
 std::string ImageRecipe::tag(std::string_view base_id) const {
@@ -148,6 +160,8 @@ ImageRecipe workload_recipe(const spec::Spec& spec, Account account) {
   ImageRecipe recipe = std::move(file).finish();
   if (spec.is_development() && !needs_shell)
     recipe.without_shell = Dockerfile(recipe.repository, recipe.base).finish().dockerfile();
+  for (std::string* text : {&recipe.files["Dockerfile"], &recipe.without_shell})
+    *text = with_copies(*text, spec.image.hidden_folders, account);
   return recipe;
 }
 

@@ -3,13 +3,17 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/archive/exact_copy.hpp"
 #include "mcpsidecar/archive/tar.hpp"
 #include "mcpsidecar/base/json.hpp"
 #include "mcpsidecar/base/request_error.hpp"
+#include "mcpsidecar/guest/file_entries.hpp"
+#include "mcpsidecar/guest/folder_watch.hpp"
 #include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/link/frame.hpp"
 
@@ -17,8 +21,6 @@ namespace mcpsidecar::guest {
 namespace {
 
 namespace files = link::files;
-
-constexpr size_t kMaxListed = 10'000;
 
 // A new name beside an upload's destination. Whatever is still there at the end is removed.
 struct Draft {
@@ -65,13 +67,36 @@ RequestError is_a_folder(const std::string& path) {
   return {409, "is_a_folder", to_text("/" + path) + " is a folder"};
 }
 
-void put(int root, const fs::path& path, mode_t mode, const fs::path& draft_path) {
+// A file that is replaced keeps its mode, and one that its mode protects stays.
+mode_t mode_for(const fs::path& path, const files::Request& request) {
+  struct stat there{};
+  if (::lstat(path.c_str(), &there) != 0 || S_ISLNK(there.st_mode))
+    return static_cast<mode_t>(request.number);
+  if (!S_ISREG(there.st_mode))
+    throw RequestError(400, "special_file", to_text(path.string()) + " is not a regular file");
+  if (::access(path.c_str(), W_OK) != 0) throw_file_error(path.string());
+  return request.sets_mode ? static_cast<mode_t>(request.number) : there.st_mode & 0777U;
+}
+
+void set_attributes(int file, const std::map<std::string, std::string>& attributes) {
+  for (const auto& [name, value] : attributes) {
+    if (::fsetxattr(file, ("user." + name).c_str(), value.data(), value.size(), 0) == 0) continue;
+    throw RequestError(400, "bad_attribute",
+                       errno == EOPNOTSUPP ? "metadata on a file needs Linux 6.6 or later"
+                                           : system_error("set the attribute", name).what());
+  }
+}
+
+void put(int root, const fs::path& path, const files::Request& request) {
   make_folder_beneath(root, path.parent_path());
   if (fs::is_directory(fs::symlink_status("/" / path))) throw is_a_folder(path);
-  const Draft draft(draft_path);
-  const Fd file(::open(draft.path.c_str(), O_WRONLY | O_CREAT | O_EXCL, mode));
+  const mode_t mode = mode_for("/" / path, request);
+  const Draft draft(path.parent_path() / request.draft);
+  const Fd file(::open(draft.path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600));
   if (!file) throw_file_error(("/" / path).string());
   check_place(draft.path, "/" / path);
+  set_attributes(file.get(), request.attributes);
+  ::fchmod(file.get(), mode);
   for (std::string bytes; !(bytes = read_some(STDIN_FILENO).value_or("")).empty();) {
     errno = ENOSPC;
     if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes))
@@ -102,49 +127,77 @@ void get(int root, const std::string& path) {
   for (std::string bytes; !(bytes = read_some(file.get(), "the file").value_or("")).empty();) print(bytes);
 }
 
-void list(int folder, const std::string& prefix, std::uint64_t depth, Json& listing) {
-  for (const std::string& name : names_in(folder)) {
-    struct stat status{};
-    if (::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-    if (listing["entries"].size() == kMaxListed || prefix.size() + name.size() > kMaxPathLength) {
-      listing["truncated"] = true;
-      continue;
-    }
-    const auto modified =
-        std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
-    const bool is_folder = S_ISDIR(status.st_mode);
-    listing["entries"].push_back(
-        {{"path", prefix + name},
-         {"type", is_folder                 ? "directory"
-                  : S_ISREG(status.st_mode) ? "file"
-                  : S_ISLNK(status.st_mode) ? "link"
-                                            : "other"},
-         {"size", is_folder ? 0 : status.st_size},
-         {"executable", S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR) != 0},
-         {"modified_utc", utc_timestamp(std::chrono::system_clock::time_point(modified))}});
-    if (const Fd inner = is_folder && depth > 1 ? open_beneath(folder, name, O_RDONLY | O_DIRECTORY) : Fd())
-      list(inner.get(), prefix + name + "/", depth - 1, listing);
-  }
-}
-
 void remove(int root, const fs::path& path) {
   open_no_links(root, path.parent_path(), O_PATH | O_DIRECTORY);
   if (fs::remove_all("/" / path) == 0) throw_file_error(("/" / path).string(), ENOENT);
 }
 
-void perform(const std::string& operation, const std::string& path, std::uint64_t number,
-             const std::string& draft) {
+void print_entry(const fs::path& path) {
+  const Json entry = describe_file(path, path, true);
+  if (entry.is_null()) throw_file_error(path.string(), errno == ENOTDIR ? ENOENT : errno);
+  print(to_text(entry));
+}
+
+void make_folder(int root, const fs::path& path) {
+  if (fs::is_directory("/" / path))
+    throw RequestError(409, "folder_exists", to_text(("/" / path).string()) + " is there already");
+  make_folder_beneath(root, path);
+  print_entry("/" / path);
+}
+
+// Each writable folder is a file system of its own, and rename(2) doesn't cross those.
+void move_file(const fs::path& from, const fs::path& to) {
+  if (!fs::exists(fs::symlink_status(from))) throw_file_error(from.string(), ENOENT);
+  fs::create_directories(to.parent_path());
+  if (::rename(from.c_str(), to.c_str()) != 0) {
+    if (errno != EXDEV || ::access(from.parent_path().c_str(), W_OK) != 0) throw_file_error(to.string());
+    const Draft draft(to.parent_path() / (std::string(files::kDraftPrefix) + random_hex(8)));
+    fs::copy(from, draft.path, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    fs::rename(draft.path, to);
+    fs::remove_all(from);
+  }
+  print_entry(to);
+}
+
+// The request's path, relative to "/". An operation on a name, and not on its content, keeps the last link.
+fs::path resolved(const files::Request& request) {
+  fs::path path = request.path;
+  if (!request.follows_links) return path.relative_path();
+  std::error_code unresolved;
+  const auto real = [&](const fs::path& given) {
+    const fs::path found = fs::weakly_canonical(given, unresolved);
+    return unresolved ? given : found;
+  };
+  const std::string_view operation = request.operation;
+  if (operation == files::kStat || operation == files::kMove || operation == files::kRemove)
+    return (real(path.parent_path()) / path.filename()).relative_path();
+  path = real(path);
+  // A link to a file that isn't there yet.
+  if (fs::is_symlink(path, unresolved)) path = real(path.parent_path() / fs::read_symlink(path));
+  return path.relative_path();
+}
+
+void perform(const files::Request& request) {
+  const std::string_view operation = request.operation;
+  const fs::path path = resolved(request);
   const Fd root = open_file("/", O_PATH | O_DIRECTORY);
   const auto folder = [&] { return open_no_links(root.get(), path, O_RDONLY | O_DIRECTORY); };
-  if (operation == files::kPut) put(root.get(), path, static_cast<mode_t>(number), draft);
-  if (operation == files::kPutTar) put_tar(root.get(), path, number, draft);
+  if (request.discards)
+    return remove(root.get(), (operation == files::kPut ? path.parent_path() : path) / request.draft);
+  if (operation == files::kPut) put(root.get(), path, request);
+  if (operation == files::kPutTar) put_tar(root.get(), path, request.number, path / request.draft);
   if (operation == files::kGet) get(root.get(), path);
   if (operation == files::kGetTar) write_tar(folder().get(), OutwardLinks::kKeep, print);
   if (operation == files::kRemove) remove(root.get(), path);
-  if (operation != files::kList) return;
-  Json listing{{"entries", Json::array()}, {"truncated", false}};
-  list(folder().get(), "", number, listing);
-  print(to_text(listing));
+  if (operation == files::kStat) print_entry("/" / path);
+  if (operation == files::kMakeFolder) make_folder(root.get(), path);
+  if (operation == files::kMove) move_file("/" / path, request.destination);
+  if (operation == files::kSave) save_folder(folder().get(), Zstd::kYes, print);
+  if (operation == files::kRestore) restore_folder(STDIN_FILENO, folder().get());
+  if (operation == files::kCopy) copy_folder("/" / path, request.destination);
+  if (operation == files::kList && folder())
+    print(to_text(list_folder("/" / path, request.number, request.detailed)));
+  if (operation == files::kWatch && folder()) watch_folder("/" / path, request.number == 1, request.detailed);
 }
 
 }  // namespace
@@ -152,8 +205,7 @@ void perform(const std::string& operation, const std::string& path, std::uint64_
 int move_files(const Strings& arguments) {
   try {
     try {
-      perform(arguments.at(0), arguments.at(1), parse_unsigned(arguments.at(2)).value(),
-              arguments.size() > 3 ? arguments[3] : "");
+      perform(files::Request::parse(arguments));
       return 0;
     } catch (const fs::filesystem_error& failure) {
       throw_file_error(failure.path1().string(), failure.code().value());

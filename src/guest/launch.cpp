@@ -49,6 +49,7 @@ struct Message {
   // The step that failed, if one did.
   const char* step;
   int code;
+  pid_t pid;
   ProcessFacts facts;
 };
 
@@ -141,7 +142,7 @@ int execute(const Plan& plan) {
   constexpr int kLowestPriority = 19;
   if (plan.low_priority) ::setpriority(PRIO_PROCESS, 0, kLowestPriority);
   const int supervisor = plan.supervisor.get();
-  Message message{contain(plan), errno};
+  Message message{contain(plan), errno, ::getpid()};
   if (message.step == nullptr) message.facts = inspect_this_process();
   // The child calls exec only after the supervisor has checked the facts and sent one byte.
   char go = 0;
@@ -310,6 +311,7 @@ void Launch::read_child(const Cgroup& cgroup, Progress& progress) {
   } else if (message.step != nullptr) {
     throw system_error(message.step, "", message.code);
   } else {
+    command_pid = message.pid;
     progress.check = check_layers(message.facts, request_, cgroup);
     require_layers(*progress.check, request_.waived);
     write_all(child_.get(), "!", "to the command");

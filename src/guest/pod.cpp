@@ -13,6 +13,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "mcpsidecar/archive/exact_copy.hpp"
 #include "mcpsidecar/base/environment.hpp"
 #include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/base/files.hpp"
@@ -49,6 +50,11 @@ int prepare_volumes(const Strings& words) {
   fs::copy_file("/proc/self/exe", binary, fs::copy_options::overwrite_existing);
   for (auto left = parse_unsigned(words.at(2)).value(); left > 0; --left)
     ::mkdir((fs::path(pod::kVolumes) / std::to_string(left - 1) / pod::kOwnFolder).c_str(), 0700);
+  return 0;
+}
+
+int seed_volumes(const Strings& words) {
+  for (size_t i = 1; i < words.size(); i += 2) copy_folder(words[i], words.at(i + 1));
   return 0;
 }
 
@@ -126,6 +132,7 @@ int supervise_pod(const Strings& words) {
 
 int run_pod_command(const Strings& words) {
   if (words.at(0) == pod::kPrepare) return prepare_volumes(words);
+  if (words.at(0) == pod::kSeed) return seed_volumes(words);
   if (words.at(0) == pod::kSupervise) return supervise_pod(words);
   return connect_to_supervisor(words.at(0) == pod::kRelay);
 }

@@ -90,6 +90,8 @@ class Supervisor {
  private:
   struct Command {
     pid_t pid = 0;
+    // The same, unless `pid` is a subreaper's.
+    pid_t group = 0;
     // Set until the command has started. A signal that arrives before then is deferred.
     std::optional<Launch> launch;
     int deferred_signal = 0;
@@ -203,6 +205,9 @@ class Supervisor {
         if (command != commands_.end())
           signal(command->second, static_cast<int>(link::number_in(frame.payload)));
         break;
+      case FrameType::kKillAll:
+        kill_everything(frame.payload);
+        break;
       case FrameType::kDrain:
         if (command != commands_.end()) command->second.draining = true;
         break;
@@ -224,13 +229,13 @@ class Supervisor {
   }
 
   static void signal(Command& command, int number) {
-    command.was_signaled = true;
-    if (command.report)
+    if (!command.report || number == SIGKILL) command.was_signaled = true;
+    if (command.report && number == SIGKILL)
       command.dying_since = std::min(command.dying_since, Clock::now());
     else if (command.launch)
       command.deferred_signal = number;
     else
-      ::kill(-command.pid, number);
+      ::kill(-command.group, number);
   }
 
   void start(std::uint32_t id, const link::ExecRequest& request) {
@@ -254,6 +259,10 @@ class Supervisor {
     }
   }
 
+  void announce_start(std::uint32_t id, const Command& command) {
+    link_.send(FrameType::kStarted, id, link::number_payload(static_cast<size_t>(command.group)));
+  }
+
   // Returns false if the command will never start. Its process, if it has one, then exits by itself.
   bool advance_launch(std::uint32_t id, Command& command) {
     if (!command.launch) return true;
@@ -267,8 +276,9 @@ class Supervisor {
       return false;
     }
     if (!progress.started) return true;
+    command.group = command.launch->command_pid;
     command.launch.reset();
-    if (command.awaited_port == 0) link_.send(FrameType::kStarted, id);
+    if (command.awaited_port == 0) announce_start(id, command);
     if (command.deferred_signal != 0) signal(command, command.deferred_signal);
     return true;
   }
@@ -281,7 +291,7 @@ class Supervisor {
   // From PID 1, -1 means every other process of the container, however it was started.
   static void kill_everything() { ::kill(-1, SIGKILL); }
 
-  void kill_everything(const char* reason) {
+  void kill_everything(std::string_view reason) {
     for (auto& [id, command] : commands_) {
       if (command.killed_with_all.empty()) command.killed_with_all = reason;
     }
@@ -323,8 +333,9 @@ class Supervisor {
       auto ended = commands_.extract(found);
       Command& command = ended.mapped();
       const auto kept = command.report ? read_report(command.report) : std::nullopt;
-      // With its subreaper gone, a command's processes can't be told from the others.
-      const bool lost_subreaper = command.report && !kept;
+      // With its subreaper gone, a command's processes can't be told from the others. If we killed it with
+      // all the rest, none is left, and a command that has started since must not be killed.
+      const bool lost_subreaper = command.report && !kept && command.killed_with_all.empty();
       if (advance_launch(ended.key(), command)) {
         link_.send(FrameType::kExited, ended.key(), report_of(command, kept.value_or(status)).encode());
         if (command.launch) streams_.discard(ended.key());
@@ -393,7 +404,7 @@ class Supervisor {
       if (command.awaited_port != 0 && listener_on(command.awaited_port) != 0) {
         command.awaited_port = 0;
         command.idle_sockets = count_sockets(command.pid);
-        link_.send(FrameType::kStarted, id);
+        announce_start(id, command);
       }
       if (!command.draining || (queued_tcp_bytes() > 0 && send_wait_.has_time_left())) continue;
       // In this order: with its connections closed, a server that sleeps has written their log lines, unless

@@ -24,6 +24,36 @@ constexpr size_t kMostWorkersThatWait = 32;
 
 Response internal_error() { return plain_response(500, "the request failed"); }
 
+class RawTransport final : public RawConnection {
+ public:
+  explicit RawTransport(Transport& transport) : transport_(transport) {}
+
+  std::string read() override {
+    std::string bytes(64 * kKiB, '\0');
+    bytes.resize(transport_.read({bytes.data(), bytes.size()}, kNever).size);
+    return bytes;
+  }
+
+  bool write(std::string_view bytes) override {
+    bytes.remove_prefix(transport_.try_write(bytes));
+    while (!bytes.empty()) {
+      const Transport::Result written = transport_.run(
+          [&](Transport::Callback done) {
+            transport_.write_some({bytes.data(), bytes.size()}, std::move(done));
+          },
+          Clock::now() + kWriteTimeout, SHUT_RDWR);
+      if (written.error) return false;
+      bytes.remove_prefix(written.size);
+    }
+    return true;
+  }
+
+  void cut() override { transport_.shut_down(SHUT_RDWR); }
+
+ private:
+  Transport& transport_;
+};
+
 }  // namespace
 
 // One request's response. The worker may use `writer` only while the stream is not open.
@@ -214,7 +244,8 @@ void Connection::serve(const std::optional<RequestError>& fault, Exchange& excha
     Response response = respond(request, fault);
     if (response.take_over || response.upgrade) exchange.writer.give_up();
     if (response.take_over) {
-      response.take_over(transport_.descriptor());
+      RawTransport raw(transport_);
+      response.take_over(raw);
     } else if (response.upgrade) {
       serve_websocket(transport_, request, response.upgrade);
     } else if (response.later) {

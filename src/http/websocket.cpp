@@ -94,6 +94,13 @@ class BeastSocket final : public WebSocket {
     return !transport_.run(start, Clock::now() + kWriteTimeout, SHUT_RDWR).error;
   }
 
+  void ping() override {
+    const auto start = [&](const Transport::Callback& done) {
+      stream_.async_ping({}, [done](ErrorCode error) { done(error, 0); });
+    };
+    transport_.run(start, Clock::now() + kWriteTimeout, SHUT_RDWR);
+  }
+
   void close() override {
     if (closed_.valid()) return;
     const auto promise = std::make_shared<std::promise<void>>();

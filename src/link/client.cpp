@@ -87,6 +87,7 @@ void Client::handle(const Frame& frame) {
       break;
     case FrameType::kStarted:
       exec_named(frame.id).state.started = true;
+      exec_named(frame.id).state.pid = number_in(frame.payload);
       break;
     case FrameType::kExited:
       if (exec_named(frame.id).state.exit) throw violation("a command ended twice");
@@ -199,6 +200,7 @@ ExecId Client::exec(const ExecRequest& request, OutputHook on_output) {
   const ExecId id = ++last_exec_;
   send(FrameType::kExec, id, request.encode());
   execs_[id].on_output = std::move(on_output);
+  execs_[id].has_third_output = request.own_tree && (request.terminal || request.control_channel);
   return id;
 }
 
@@ -225,6 +227,11 @@ void Client::reload(ExecId exec) {
 void Client::listen(const Resolution& resolution) {
   const std::scoped_lock lock(mutex_);
   send(FrameType::kResolved, 0, resolution.encode());
+}
+
+void Client::kill_all(std::string_view reason) {
+  const std::scoped_lock lock(mutex_);
+  send(FrameType::kKillAll, 0, reason);
 }
 
 void Client::forget(ExecId exec) {
@@ -286,7 +293,8 @@ bool Client::output_ended(ExecId exec) const {
   const std::scoped_lock lock(mutex_);
   const Exec& found = execs_.at(exec);
   const auto over = [&](Channel channel) { return found.streams.at(static_cast<size_t>(channel)).over; };
-  return (found.state.exit && !found.state.started) || (over(Channel::kStdout) && over(Channel::kStderr));
+  return (found.state.exit && !found.state.started) ||
+         (over(Channel::kStdout) && over(Channel::kStderr) && (!found.has_third_output || over(kScreen)));
 }
 
 std::optional<OutputReport> Client::finished() const {

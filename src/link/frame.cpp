@@ -54,7 +54,7 @@ std::optional<Frame> FrameDecoder::next() {
   const auto type = static_cast<FrameType>(take_number(rest, 1));
   const auto id = static_cast<std::uint32_t>(take_number(rest, 4));
   if (size > kMaxPayload) throw violation(fmt::format("a frame claims {} bytes", size));
-  if (type < FrameType::kConfigure || type > FrameType::kReload)
+  if (type < FrameType::kConfigure || type > FrameType::kKillAll)
     throw violation("a frame has an unknown type");
   if (rest.size() < size) return std::nullopt;
   consumed_ += kHeaderSize + size;

@@ -78,7 +78,7 @@ void write_confinement(Writer& out, const policy::Confinement& confinement) {
       .number(limits.open_files)
       .number(confinement.file_size());
   out.number(confinement.folders.size());
-  for (const auto& [path, size, writable, executable, volume] : confinement.folders)
+  for (const auto& [path, size, writable, executable, volume, from_image] : confinement.folders)
     out.text(path).number(size).flag(writable).flag(executable).text(volume);
   out.number(confinement.system_paths.size());
   for (const auto& [path, access] : confinement.system_paths) out.text(path).text(access);

@@ -17,8 +17,8 @@ void open_events(http::Stream& stream) {
       {{"content-type", "text/event-stream"}, {"cache-control", "no-cache"}, {"x-accel-buffering", "no"}});
 }
 
-Heartbeat::Subscription::Subscription(Heartbeat& heartbeat, http::Stream& stream)
-    : heartbeat_(heartbeat), stream_(stream), next_(Clock::now() + kFirstBeat) {
+Heartbeat::Subscription::Subscription(Heartbeat& heartbeat, http::Stream& stream, std::string beat)
+    : heartbeat_(heartbeat), stream_(stream), beat_(std::move(beat)), next_(Clock::now() + kFirstBeat) {
   const std::scoped_lock lock(heartbeat.mutex_);
   if (!heartbeat.thread_.joinable())
     heartbeat.thread_ = std::jthread([&heartbeat](const std::stop_token& stop) { heartbeat.run(stop); });
@@ -37,7 +37,7 @@ void Heartbeat::run(const std::stop_token& stop) {
     for (Subscription* each : subscriptions_) {
       if (Clock::now() < each->next_) continue;
       open_events(each->stream_);
-      each->stream_.offer(":\n\n");
+      each->stream_.offer(each->beat_);
       each->next_ = Clock::now() + kBetweenBeats;
     }
     is_idle_ = subscriptions_.empty();

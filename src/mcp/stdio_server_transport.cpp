@@ -8,6 +8,7 @@
 #include "mcpsidecar/base/fd.hpp"
 #include "mcpsidecar/base/tasks.hpp"
 #include "mcpsidecar/mcp/message_text.hpp"
+#include "mcpsidecar/mcp/oversized.hpp"
 #include "mcpsidecar/mcp/server_transports.hpp"
 
 namespace mcpsidecar::mcp {
@@ -31,12 +32,9 @@ class StdioServer {
 
   void cancel_all() const { envelope_.session->close(); }
 
-  void take(std::string_view line, bool whole) {
-    if (!whole) {
-      send(error_message(nullptr, RpcError(code::kInvalidRequest,
-                                           "A message may be at most " + format_size(kMaxRequestSize))));
-      return;
-    }
+  void refuse(const OversizedRequest& request) { send(request.error()); }
+
+  void take(std::string_view line) {
     if (trim(line).empty()) return;
     const Accepted accepted = server_.accept(line, envelope_);
     const auto answer = [this, accepted] {
@@ -84,7 +82,7 @@ class LocalProgram final : public Program {
   }
 
   void write(std::string_view line) override {
-    if (server_) reader_->run([this, text = std::string(line)] { server_->take(text, true); });
+    if (server_) reader_->run([this, text = std::string(line)] { server_->take(text); });
   }
   // The service keeps no state of its client, so it serves the next one as it is.
   void stop() override { ended_("it was stopped"); }
@@ -103,15 +101,31 @@ std::shared_ptr<Program> as_program(Service& service) { return std::make_shared<
 void serve_stdio(Service& service, int input, int output) {
   StdioServer server(service,
                      [output](const std::string& line) { write_all(output, line + "\n", "to the client"); });
-  LineSplitter lines(kMaxRequestSize, [&](std::string_view line, bool whole) { server.take(line, whole); });
+  OversizedRequest current;
+  bool is_oversized = false;
+  LineSplitter lines(kMaxRequestSize, [&](std::string_view line, bool whole) {
+    is_oversized = !whole;
+    if (whole) server.take(line);
+  });
+  const auto end_line = [&] {
+    if (std::exchange(is_oversized, false)) server.refuse(current);
+    current = {};
+  };
   for (;;) {
     pollfd readable{input, POLLIN, 0};
     poll_until({&readable, 1}, kNever);
     const auto bytes = read_from_peer(input);
     if (bytes && bytes->empty()) break;
-    lines.feed(bytes.value_or(""));
+    for (std::string_view rest = bytes ? *bytes : std::string_view(); !rest.empty();) {
+      const std::string_view piece = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+      rest.remove_prefix(piece.size());
+      current.feed(piece);
+      lines.feed(piece);
+      if (piece.ends_with('\n')) end_line();
+    }
   }
   lines.finish();
+  end_line();
 }
 
 }  // namespace mcpsidecar::mcp

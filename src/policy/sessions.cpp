@@ -1,19 +1,55 @@
 #include "mcpsidecar/policy/sessions.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "mcpsidecar/base/error.hpp"
 #include "mcpsidecar/policy/packages.hpp"
 #include "mcpsidecar/spec/layout.hpp"
 
 namespace mcpsidecar::policy {
 namespace {
 
-spec::ImageSpec from_debian(const Strings& packages) {
-  spec::ImageSpec image{.base = {spec::kDefaultDebian.base()}};
-  for (const Strings& list : {packages, system_data_packages()}) {
-    for (const std::string& package : list) image.apt.push_back({package});
-  }
-  return image;
+template <typename T>
+spec::StatedList<T> as_stated(const std::vector<T>& values) {
+  spec::StatedList<T> list;
+  for (const T& value : values) list.push_back({value});
+  return list;
+}
+
+SessionTemplate from_debian(Strings packages) {
+  std::ranges::copy(system_data_packages(), std::back_inserter(packages));
+  return {{.base = {spec::kDefaultDebian.base()}, .apt = as_stated(packages)}};
+}
+
+// For clients of hosted sandboxes, which expect these tools and /workspace.
+SessionTemplate general_purpose(const Strings& pip) {
+  return {.image = {.apt = from_debian({"curl", "git", "procps"}).image.apt, .pip = as_stated(pip)},
+          .empty_folders = {"/workspace"}};
+}
+
+bool covers_ports(spec::Port wide, spec::Port narrow) {
+  const auto offered = spec::accesses_of(wide);
+  return wide == narrow ||
+         (narrow && std::ranges::all_of(spec::accesses_of(narrow), [&](spec::PortAccess asked) {
+            return std::ranges::any_of(offered, [&](spec::PortAccess each) {
+              return each.port == asked.port && (each.tunnels || !asked.tunnels);
+            });
+          }));
+}
+
+void add_folders(Confinement& confinement, const SessionTemplate& chosen, Bytes disk) {
+  std::vector<Folder>& folders = confinement.folders;
+  const auto holder_of = [&](const std::string& path) -> Folder& {
+    const auto found =
+        std::ranges::find_if(folders, [&](const Folder& each) { return is_within(path, each.path); });
+    return found != folders.end()
+               ? *found
+               : folders.emplace_back(Folder{.path = path, .size = disk, .executable = true});
+  };
+  for (const std::string& path : chosen.empty_folders) holder_of(path);
+  for (const std::string& path : chosen.writable) holder_of(path).from_image.push_back(path);
 }
 
 Confinement session_confinement(Confinement confinement, Bytes disk, bool in_pod) {
@@ -42,32 +78,81 @@ Environment session_environment(Environment environment) {
 
 }  // namespace
 
-const std::vector<std::pair<std::string, spec::ImageSpec>>& builtin_templates() {
-  static const std::vector<std::pair<std::string, spec::ImageSpec>> kTemplates{
+std::optional<std::string> SessionEgress::first_beyond(const SessionEgress& most) const {
+  for (const spec::HostRule& asked : allowed_domains) {
+    const auto covers = [&](const spec::HostRule& rule) {
+      return rule.matches(asked.name) && (rule.subdomains || !asked.subdomains) &&
+             covers_ports(rule.port, asked.port);
+    };
+    if (std::ranges::none_of(most.allowed_domains, covers)) return asked.text();
+  }
+  for (const spec::AddressRule& asked : allowed_addresses) {
+    const auto covers = [&](const spec::AddressRule& rule) {
+      return rule.range.contains(asked.range) && covers_ports(rule.port, asked.port);
+    };
+    if (std::ranges::none_of(most.allowed_addresses, covers)) return asked.text();
+  }
+  return std::nullopt;
+}
+
+const std::vector<std::pair<std::string, SessionTemplate>>& builtin_templates() {
+  static const std::vector<std::pair<std::string, SessionTemplate>> kTemplates{
       // With no venv, pip installs into the home folder by itself.
-      {"python", from_debian({"ca-certificates", "python-is-python3", "python3-pip", "python3-venv"})},
+      {"python", from_debian({"ca-certificates", "python-is-python3", "python3-ipython", "python3-pip",
+                              "python3-venv"})},
       {"node", from_debian({"ca-certificates", "nodejs", "npm"})},
       {"rust", from_debian({"ca-certificates", "cargo", "rustc"})},
-      {"cpp", from_debian({"g++", "make"})}};
+      {"cpp", from_debian({"g++", "make"})},
+      {"base", general_purpose({})},
+      {"data", general_purpose({"ipython", "matplotlib", "pandas"})}};
   return kTemplates;
 }
 
+SessionTemplate SessionRules::template_named(const std::string& name) const {
+  if (templates.contains(name)) return templates.at(name);
+  const auto builtin =
+      std::ranges::find(builtin_templates(), name, [](const auto& entry) { return entry.first; });
+  return builtin != builtin_templates().end() ? builtin->second : SessionTemplate{{.base = {name}}};
+}
+
+std::string writable_folder(std::string_view path) {
+  std::string folder = without_trailing_slashes(path);
+  if (!folder.starts_with('/') || !is_word(folder, "/-_.+@") ||
+      fs::path(folder).lexically_normal().string() != folder)
+    throw Error(fmt::format("\"{}\" is not the absolute path of a folder, in letters, digits and -_.+@",
+                            printable(path)));
+  for (const char* fixed : {"/proc", "/sys", "/dev", "/etc", layout::kBinaryFolder, layout::kHiddenFolders,
+                            layout::kConfig, layout::kTmpHome}) {
+    if (is_within(folder, fixed)) throw Error(fmt::format("{} can't be made writable", fixed));
+  }
+  for (const char* own : {layout::kHome, layout::kVarTmp}) {
+    if (folder != own && is_within(own, folder))
+      throw Error(fmt::format("{} holds {}, which is a folder of its own", folder, own),
+                  "name a folder further down");
+  }
+  return folder;
+}
+
 Policy session_policy(const SessionRules& rules, const std::string& image, const SessionLimits& limits) {
+  const SessionTemplate chosen = rules.template_named(image);
   spec::Spec spec = rules.shared;
   spec.profile = {spec::Profile::kDevelopment};
-  spec.image = rules.templates.contains(image) ? rules.templates.at(image) : spec::ImageSpec{.base = {image}};
-  const auto builtin =
-      std::ranges::find(builtin_templates(), image, [](const auto& entry) { return entry.first; });
-  if (builtin != builtin_templates().end() && !rules.templates.contains(image)) spec.image = builtin->second;
+  spec.image = chosen.image;
+  spec.image.hidden_folders = chosen.writable;
   spec.limits = {.memory = limits.memory, .cpus = limits.cpus, .pids = limits.pids};
   spec.capabilities.clear();
   if (limits.network) spec.capabilities.push_back({spec::find_capability("network")});
+  spec.allowed_domains = as_stated(limits.egress.allowed_domains);
+  spec.allowed_ip_addresses = as_stated(limits.egress.allowed_addresses);
+  spec.denied_domains = as_stated(limits.egress.denied_domains);
 
   const Policy general = resolve(std::move(spec), {});
+  Confinement confinement = session_confinement(general.confinement, limits.disk, rules.in_pods);
+  add_folders(confinement, chosen, limits.disk);
   return {.spec = general.spec,
           .working_directory = layout::kApp,
           .environment = session_environment(general.environment),
-          .confinement = session_confinement(general.confinement, limits.disk, rules.in_pods),
+          .confinement = std::move(confinement),
           .egress = general.egress};
 }
 
@@ -76,10 +161,11 @@ SessionRules code_execution_rules(const spec::Spec& spec) {
   SessionRules rules{.images = stated.images, .max_sessions = stated.max_sessions.value_or(4)};
   if (rules.images.empty()) rules.images = {builtin_templates().front().first};
   rules.shared.waived_layers = spec.waived_layers;
-  rules.limits.idle = rules.limits.lifetime = std::chrono::days(365);
+  rules.limits.idle = rules.limits.max_idle = rules.limits.lifetime = rules.limits.max_lifetime =
+      std::chrono::days(365);
   rules.limits.memory = stated.memory.value_or(rules.limits.memory);
   rules.limits.disk = stated.disk.value_or(rules.limits.disk);
-  rules.limits.timeout = stated.timeout.value_or(rules.limits.timeout);
+  rules.limits.timeout = rules.limits.max_timeout = stated.timeout.value_or(rules.limits.timeout);
   return rules;
 }
 

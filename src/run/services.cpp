@@ -56,9 +56,9 @@ void Services::offer_sessions(runtime::HostOptions options) {
     if (!recorder.journal(event, std::move(fields)))
       throw Error("record", event, "the journal can't be written");
   };
-  sessions_.emplace(policy::code_execution_rules(policy_.spec),
-                    session::Host{context_.sandboxes.scope.run_id(), std::move(options), record});
-  session_tools_.emplace(*sessions_, session::Owner{"workload"}, std::vector<fs::path>());
+  const policy::SessionRules rules = policy::code_execution_rules(policy_.spec);
+  sessions_.emplace(rules, session::Host{context_.sandboxes.scope.run_id(), std::move(options), record});
+  session_tools_.emplace(*sessions_, session::Owner{"workload", rules}, std::vector<fs::path>());
   programs_[spec::kCodeExecution] = mcp::as_program(*session_tools_);
 }
 

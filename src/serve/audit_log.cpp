@@ -39,7 +39,20 @@ void AuditLog::append(std::string_view event, Json fields) {
   } catch (const std::exception& error) {
     if (!has_warned_.exchange(true)) log::warning("the audit log can't be rotated: {}", error.what());
   }
-  journal_.append(event, std::move(fields));
+  try {
+    journal_.append(event, std::move(fields));
+    is_failing_ = false;
+  } catch (const std::exception&) {
+    is_failing_ = true;
+    throw;
+  }
+}
+
+std::optional<std::string> AuditLog::trouble() try {
+  if (is_failing_) append("audit_resumed", Json::object());
+  return std::nullopt;
+} catch (const std::exception& error) {
+  return error.what();
 }
 
 void AuditLog::remove_oldest_files() const {

@@ -8,6 +8,7 @@
 #include "mcpsidecar/base/log.hpp"
 #include "mcpsidecar/engine/engine.hpp"
 #include "mcpsidecar/serve/documents.hpp"
+#include "mcpsidecar/serve/limit_settings.hpp"
 #include "mcpsidecar/serve/values.hpp"
 #include "mcpsidecar/session/pool.hpp"
 
@@ -19,16 +20,17 @@ struct Reading {
   // Relative paths in the file start here. Those in variables start at the working directory.
   fs::path folder;
   std::optional<Strings> allow_list;
-  // The keys that a spec's own readers check.
-  Json spec = Json::object();
+  StatedLimits limits;
+  // The entries of `auth.tokens`, by name. They are settled after the server's own settings.
+  std::map<std::string, Json> token_entries;
 
   [[nodiscard]] std::string path(const Json& value) const { return fs::absolute(folder / as_string(value)); }
 };
 
 struct Setting {
-  const char* key;
+  std::string key;
   const char* variable;
-  void (*read)(Reading&, const Json&);
+  std::function<void(Reading&, const Json&)> read;
 };
 
 void refuse_unknown(const Json& table, const Strings& known) {
@@ -37,22 +39,6 @@ void refuse_unknown(const Json& table, const Strings& known) {
   for (const auto& [key, value] : table.items()) {
     if (std::ranges::count(known, key) == 0) throw Error("unknown key " + to_text(key), suggest(key, known));
   }
-}
-
-// Lists of text are written alike in JSON and TOML.
-spec::Spec as_spec(const std::string& prefix, const Json& table, std::string text = "") {
-  for (const auto& [key, value] : table.items())
-    text += fmt::format("{}{} = {}\n", prefix, key, to_text(key == "base" ? value : Json(as_list(value))));
-  try {
-    return spec::parse_spec(text, "");
-  } catch (const Error& error) {
-    throw Error(error.cause(), error.hint());
-  }
-}
-
-void read_shared(Reading& reading, const char* key, const Json& value) {
-  reading.spec[key] = value;
-  reading.config.sessions.shared = as_spec("", reading.spec, "capabilities = [\"network\"]\n");
 }
 
 void add_token(Config& config, std::string secret, session::Owner owner) {
@@ -71,22 +57,37 @@ void add_token(Config& config, std::string secret, session::Owner owner) {
 
 void read_tokens(Reading& reading, const Json& list) {
   if (!list.is_array()) throw Error("expected a list");
+  Strings known{"name", "token", "images", "maxSessions"};
+  for (const LimitSetting& setting : limit_settings()) known.emplace_back(setting.key);
   for (const Json& entry : list) {
-    refuse_unknown(entry, {"name", "token", "images", "maxSessions"});
-    session::Owner owner{text_member(entry, "name")};
-    if (entry.contains("images")) owner.images = as_list(entry["images"]);
-    if (entry.contains("images") && owner.images.empty()) throw Error("`images` is empty");
-    if (entry.contains("maxSessions")) owner.max_sessions = as_count(entry["maxSessions"], 0, 100'000);
-    add_token(reading.config, text_member(entry, "token"), std::move(owner));
+    refuse_unknown(entry, known);
+    add_token(reading.config, text_member(entry, "token"), {text_member(entry, "name")});
+    reading.token_entries[text_member(entry, "name")] = entry;
   }
+}
+
+policy::SessionTemplate as_template(Json entry) {
+  refuse_unknown(entry, {"base", "apt", "pip", "npm", "workdir", "writable"});
+  policy::SessionTemplate read{.definition = to_text(entry)};
+  Strings folders = as_list(entry.value("writable", Json::array()));
+  if (entry.contains("workdir"))
+    folders.push_back(read.workdir = policy::writable_folder(as_string(entry["workdir"])));
+  std::ranges::transform(folders, folders.begin(), policy::writable_folder);
+  std::ranges::sort(folders);
+  for (const std::string& folder : folders) {
+    if (std::ranges::none_of(read.writable,
+                             [&](const std::string& outer) { return is_within(folder, outer); }))
+      read.writable.push_back(folder);
+  }
+  for (const char* key : {"workdir", "writable"}) entry.erase(key);
+  read.image = as_spec("image.", entry).image;
+  return read;
 }
 
 void read_templates(Reading& reading, const Json& table) {
   if (!table.is_object()) throw Error("expected a table of templates, by name");
-  for (const auto& [name, entry] : table.items()) {
-    refuse_unknown(entry, {"base", "apt", "pip", "npm"});
-    reading.config.sessions.templates[name] = as_spec("image.", entry).image;
-  }
+  for (const auto& [name, entry] : table.items())
+    reading.config.sessions.templates[name] = as_template(entry);
 }
 
 void read_roots(Reading& reading, const Json& value) {
@@ -111,6 +112,13 @@ void read_engine(Reading& reading, const Json& value) {
   reading.config.sessions.in_pods = as_string(value) == "kubernetes";
 }
 
+void read_ports_url(Reading& reading, const Json& value) {
+  const auto url = Url::parse(as_string(value));
+  if (!url || url->target != "/" || Cidr::parse(url->host))
+    throw Error("expected a URL with a host name and no path, such as https://sandboxes.example.com");
+  reading.config.ports_url = url;
+}
+
 void read_peers(Reading& reading, const Json& value) {
   for (const std::string& entry : as_list(value)) {
     const auto peer = Authority::parse(entry);
@@ -119,7 +127,7 @@ void read_peers(Reading& reading, const Json& value) {
   }
 }
 
-const std::vector<Setting> kSettings{
+const std::vector<Setting> kServerSettings{
     {"server.peers", "MCP_PEERS", read_peers},
     {"sandbox.engine", "SANDBOX_ENGINE", read_engine},
     {"sandbox.runtime", "SANDBOX_RUNTIME",
@@ -138,6 +146,9 @@ const std::vector<Setting> kSettings{
     {"server.tlsKey", "MCP_TLS_KEY", [](Reading& r, const Json& v) { r.config.tls_key = r.path(v); }},
     {"server.drainSeconds", "MCP_DRAIN_SECONDS",
      [](Reading& r, const Json& v) { r.config.drain = as_duration(v, Milliseconds(0)); }},
+    {"server.portsUrl", "MCP_PORTS_URL", read_ports_url},
+    {"server.snapshotFolder", "MCP_SNAPSHOT_FOLDER",
+     [](Reading& r, const Json& v) { r.config.snapshot_folder = r.path(v); }},
     {"server.roots", "MCP_ROOTS", read_roots},
     {"auth.token", "MCP_AUTH_TOKEN",
      [](Reading& r, const Json& v) { add_token(r.config, as_string(v), {"default"}); }},
@@ -145,38 +156,16 @@ const std::vector<Setting> kSettings{
     {"sandbox.imageAllowlist", "SANDBOX_IMAGE_ALLOWLIST",
      [](Reading& r, const Json& v) { r.allow_list = as_list(v); }},
     {"sandbox.templates", "", read_templates},
-    {"sandbox.maxCpu", "MAX_CONTAINER_CPU",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.cpus = as_number(v, 0.01, 1024); }},
-    {"sandbox.maxMemory", "MAX_CONTAINER_MEMORY",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.memory = as_size(v, 8 * kMiB); }},
-    {"sandbox.maxDisk", "MAX_CONTAINER_DISK",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.disk = as_size(v, kMiB); }},
-    {"sandbox.maxProcesses", "MAX_CONTAINER_PROCESSES",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.pids = as_count(v, 8, 1'000'000); }},
     {"sandbox.maxOutput", "MAX_COMMAND_OUTPUT",
      [](Reading& r, const Json& v) { r.config.sessions.max_output = as_size(v, 1); }},
-    {"sandbox.timeoutSeconds", "CONTAINER_TIMEOUT_SECONDS",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.timeout = as_duration(v); }},
-    {"sandbox.idleSeconds", "SESSION_IDLE_SECONDS",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.idle = as_duration(v); }},
-    {"sandbox.lifetimeSeconds", "SESSION_LIFETIME_SECONDS",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.lifetime = as_duration(v); }},
     {"sandbox.maxSessions", "MAX_SESSIONS",
      [](Reading& r, const Json& v) { r.config.sessions.max_sessions = as_count(v, 1, 100'000); }},
     {"sandbox.poolSize", "POOL_SIZE",
      [](Reading& r, const Json& v) { r.config.sessions.pool_size = as_count(v, 0, 1000); }},
     {"sandbox.poolImages", "POOL_IMAGES",
      [](Reading& r, const Json& v) { r.config.sessions.pool_images = as_list(v); }},
-    {"sandbox.disableNetwork", "DISABLE_NETWORK",
-     [](Reading& r, const Json& v) { r.config.sessions.limits.network = !as_boolean(v); }},
-    {"sandbox.allowedDomains", "SANDBOX_ALLOWED_DOMAINS",
-     [](Reading& r, const Json& v) { read_shared(r, "allowed_domains", v); }},
-    {"sandbox.allowedIpAddresses", "SANDBOX_ALLOWED_IP_ADDRESSES",
-     [](Reading& r, const Json& v) { read_shared(r, "allowed_ip_addresses", v); }},
-    {"sandbox.deniedDomains", "SANDBOX_DENIED_DOMAINS",
-     [](Reading& r, const Json& v) { read_shared(r, "denied_domains", v); }},
     {"sandbox.waivedLayers", "SANDBOX_WAIVED_LAYERS",
-     [](Reading& r, const Json& v) { read_shared(r, "waived_layers", v); }},
+     [](Reading& r, const Json& v) { r.config.sessions.shared = as_spec("", {{"waived_layers", v}}); }},
     {"logging.level", "MCP_LOG_LEVEL", read_level},
     {"logging.auditLog", "MCP_AUDIT_LOG", [](Reading& r, const Json& v) { r.config.audit_log = r.path(v); }},
     {"logging.auditFileSize", "MCP_AUDIT_FILE_SIZE",
@@ -185,12 +174,20 @@ const std::vector<Setting> kSettings{
      [](Reading& r, const Json& v) { r.config.audit_files_kept = as_count(v, 0, 1'000'000); }},
 };
 
+std::vector<Setting> all_settings() {
+  std::vector<Setting> settings = kServerSettings;
+  for (const LimitSetting& limit : limit_settings())
+    settings.push_back({std::string("sandbox.") + limit.key, limit.variable,
+                        [&limit](Reading& r, const Json& v) { r.limits.read(limit, v); }});
+  return settings;
+}
+
 // By dotted key.
 std::map<std::string, Json> read_document(const fs::path& file) {
   std::map<std::string, Json> values;
   if (file.empty()) return values;
   Strings known;
-  for (const Setting& setting : kSettings) known.emplace_back(setting.key);
+  for (const Setting& setting : all_settings()) known.emplace_back(setting.key);
   const Json document = parse_yaml(read_file(file, kMiB), file, false);
   if (!document.is_null() && !document.is_object())
     throw Error("", file.string(), "expected YAML or JSON, with sections such as `server`",
@@ -210,11 +207,20 @@ std::map<std::string, Json> read_document(const fs::path& file) {
   return values;
 }
 
+void require_allowed(const Strings& named, const Strings& allowed) {
+  for (const std::string& name : named) {
+    if (std::ranges::count(allowed, name) == 0)
+      throw Error(fmt::format("a token or the pool names the image {}, which is not allowed", to_text(name)),
+                  suggest(name, allowed));
+  }
+}
+
 void settle_images(Reading& reading) {
   policy::SessionRules& rules = reading.config.sessions;
   rules.images = reading.allow_list.value_or(Strings());
   for (const auto& [name, image] : policy::builtin_templates()) {
-    if (!reading.allow_list) rules.images.push_back(name);
+    // No official image can take the place of `data`.
+    if (!reading.allow_list && !(rules.in_pods && name == "data")) rules.images.push_back(name);
   }
   for (const auto& [name, image] : rules.templates) {
     if (std::ranges::count(rules.images, name) == 0) rules.images.push_back(name);
@@ -224,25 +230,40 @@ void settle_images(Reading& reading) {
                 "name an image, or leave the setting out for the templates");
   for (const std::string& name : rules.images) as_spec("image.", {{"base", name}});
   if (rules.pool_images.empty()) rules.pool_images = {rules.images.front()};
-  Strings named = rules.pool_images;
-  for (const Token& token : reading.config.tokens)
-    named.insert(named.end(), token.owner.images.begin(), token.owner.images.end());
-  for (const std::string& name : named) {
-    if (std::ranges::count(rules.images, name) == 0)
-      throw Error(fmt::format("a token or the pool names the image {}, which is not allowed", to_text(name)),
-                  suggest(name, rules.images));
+  require_allowed(rules.pool_images, rules.images);
+}
+
+void settle_token(session::Owner& owner, const Reading& reading) {
+  owner.rules = reading.config.sessions;
+  if (!reading.token_entries.contains(owner.name)) return;
+  const Json& entry = reading.token_entries.at(owner.name);
+  try {
+    if (entry.contains("maxSessions")) owner.max_sessions = as_count(entry["maxSessions"], 0, 100'000);
+    if (entry.contains("images")) owner.rules.images = as_list(entry["images"]);
+    if (owner.rules.images.empty()) throw Error("`images` is empty");
+    require_allowed(owner.rules.images, reading.config.sessions.images);
+    owner.rules.limits = reading.limits.with(entry).settled();
+  } catch (const Error& error) {
+    throw Error("", "the token " + owner.name, error.cause(), error.hint());
   }
+}
+
+void settle_pod_limits(const policy::SessionLimits& limits, engine::ClusterOptions& cluster) {
+  if (limits.network)
+    throw Error("sessions on Kubernetes have no network",
+                "leave DISABLE_NETWORK true, and put what they need in the image; or use the Docker engine");
+  cluster.deadline = std::max<Milliseconds>(
+      cluster.deadline, limits.max_lifetime + session::kLongestInPool + std::chrono::minutes(5));
 }
 
 void settle_cluster(Config& config) {
   policy::SessionRules& rules = config.sessions;
-  if (rules.limits.network)
-    throw Error("sessions on Kubernetes have no network",
-                "leave DISABLE_NETWORK true, and put what they need in the image; or use the Docker engine");
+  settle_pod_limits(rules.limits, config.cluster);
   if (config.cluster.supervisor_image.empty())
     throw Error("Kubernetes needs an image that holds this build of mcpsidecar",
                 "build deploy/kubernetes/Dockerfile, push it, and name it in KUBERNETES_SUPERVISOR_IMAGE");
-  for (const auto& [name, image] : rules.templates) {
+  for (const auto& [name, own] : rules.templates) {
+    const spec::ImageSpec& image = own.image;
     if (image.base.value.empty() || !image.apt.empty() || !image.pip.empty() || !image.npm.empty())
       throw Error("", "the template " + name, "a cluster builds no image",
                   "build and push one, and give only its name, as `base`");
@@ -251,16 +272,21 @@ void settle_cluster(Config& config) {
   for (const auto& [name, base] : {std::pair("python", "python:3.12-slim"),
                                    {"node", "node:22-slim"},
                                    {"rust", "rust:1-slim"},
-                                   {"cpp", "gcc:14"}})
-    rules.templates.try_emplace(name, spec::ImageSpec{.base = {base}});
-  config.cluster.deadline = rules.limits.lifetime + session::kLongestInPool + std::chrono::minutes(5);
+                                   {"cpp", "gcc:14"},
+                                   {"base", "python:3.12"}})
+    rules.templates.try_emplace(
+        name, policy::SessionTemplate{.image = {.base = {base}},
+                                      .empty_folders = rules.template_named(name).empty_folders});
+  if (std::ranges::count(rules.images, "data") != 0 && !rules.templates.contains("data"))
+    throw Error("", "the template data", "a cluster builds no image",
+                "define it, with a `base` that has IPython, pandas and matplotlib");
 }
 
 }  // namespace
 
 Strings variable_names() {
   Strings names;
-  for (const Setting& setting : kSettings) {
+  for (const Setting& setting : all_settings()) {
     if (*setting.variable != '\0') names.emplace_back(setting.variable);
   }
   return names;
@@ -270,7 +296,7 @@ Config load_config(const fs::path& file, const Environment& variables) {
   const std::map<std::string, Json> values = read_document(file);
   Reading reading;
   reading.config.sessions.pool_size = 2;
-  for (const auto& [key, variable, read] : kSettings) {
+  for (const auto& [key, variable, read] : all_settings()) {
     std::string subject = variable;
     try {
       const std::string given = variables.contains(variable) ? bare_value(variables.at(variable)) : "";
@@ -283,22 +309,18 @@ Config load_config(const fs::path& file, const Environment& variables) {
     }
   }
   settle_images(reading);
-  if (reading.config.sessions.in_pods) settle_cluster(reading.config);
-  const Config& config = reading.config;
+  Config& config = reading.config;
+  config.sessions.limits = reading.limits.settled();
+  if (config.sessions.in_pods) settle_cluster(config);
+  for (Token& token : config.tokens) {
+    settle_token(token.owner, reading);
+    if (config.sessions.in_pods) settle_pod_limits(token.owner.rules.limits, config.cluster);
+  }
   if (!config.peers.empty() && !config.tls_key.empty())
     throw Error("replicas speak plain HTTP to each other",
                 "end TLS in front of them, at an Ingress or a mesh");
   if (config.tls_certificate.empty() != config.tls_key.empty())
     throw Error("TLS needs both a certificate and a key");
-  if (config.sessions.limits.network && config.sessions.shared.allowed_domains.empty() &&
-      config.sessions.shared.allowed_ip_addresses.empty()) {
-    if (reading.spec.contains("allowed_domains") || reading.spec.contains("allowed_ip_addresses"))
-      throw Error("the network is on, but its allow-list is empty",
-                  "name a domain, turn the network off, or leave the list out for the package indexes");
-    // Turning the network on without an allow-list opens only the package indexes, which is the usual need.
-    read_shared(reading, "allowed_domains",
-                "pypi.org, files.pythonhosted.org, registry.npmjs.org, .crates.io");
-  }
   return std::move(reading.config);
 }
 

@@ -5,9 +5,10 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <thread>
 
-#include "mcpsidecar/base/error.hpp"
+#include "mcpsidecar/serve/responses.hpp"
 
 namespace mcpsidecar::serve {
 namespace {
@@ -38,18 +39,64 @@ Fd connect_to(const Authority& peer, int& failure) {
   return failure == 0 ? std::move(socket) : Fd();
 }
 
-// Until either side ends.
-void copy(int from, int to) {
-  try {
-    for (;;) {
-      pollfd readable{from, POLLIN, 0};
-      poll_until({&readable, 1}, kNever);
-      const auto bytes = read_from_peer(from);
-      if (bytes == "") return;
-      write_all(to, bytes.value_or(""), "to a peer");
+// Empty at the end.
+std::string await_bytes(int socket) {
+  for (;;) {
+    pollfd readable{socket, POLLIN, 0};
+    poll_until({&readable, 1}, kNever);
+    if (auto bytes = read_from_peer(socket)) return std::move(*bytes);
+  }
+}
+
+struct ResponseHead {
+  std::uint64_t status = 0;
+  std::string text;
+};
+
+// Takes the next head from `bytes` and the socket, and makes a final one say that the connection ends. A
+// reverse proxy in front of us would otherwise send its next request, which may be another client's, the same
+// way.
+std::optional<ResponseHead> take_head(int socket, std::string& bytes) {
+  size_t end = 0;
+  while ((end = bytes.find("\r\n\r\n")) == std::string::npos) {
+    const std::string more = bytes.size() > 64 * kKiB ? "" : await_bytes(socket);
+    if (more.empty()) return std::nullopt;
+    bytes += more;
+  }
+  const std::string given = bytes.substr(0, end);
+  bytes.erase(0, end + 4);
+  ResponseHead head{parse_unsigned(split_once(given, ' ').second.substr(0, 3)).value_or(0)};
+  if (!given.starts_with("HTTP/1.") || head.status < 100) return std::nullopt;
+  for (std::string_view line : split(given, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (line.empty() || contains(line, "\r")) return std::nullopt;
+    const std::string name = lower(trim(split_once(line, ':').first));
+    // nginx takes X-Accel-Redirect and its like as orders.
+    if (name.starts_with("x-accel-") && name != "x-accel-buffering") continue;
+    if (head.status < 200 || (name != "connection" && name != "keep-alive"))
+      head.text += fmt::format("{}\r\n", line);
+  }
+  head.text += head.status < 200 ? "\r\n" : "connection: close\r\n\r\n";
+  return head;
+}
+
+void relay_answer(int upstream, http::RawConnection& client, bool may_upgrade, std::atomic<bool>& is_upgraded,
+                  const std::string& failure_json) {
+  std::string bytes;
+  for (bool is_final = false; !is_final;) {
+    const auto head = take_head(upstream, bytes);
+    if (!head || (head->status == 101 && !may_upgrade)) {
+      client.write(
+          fmt::format("HTTP/1.1 502 Bad Gateway\r\ncontent-type: application/json\r\ncontent-length: "
+                      "{}\r\nconnection: close\r\n\r\n{}",
+                      failure_json.size(), failure_json));
+      return;
     }
-  } catch (const Error&) {
-    return;
+    is_upgraded = head->status == 101;
+    is_final = is_upgraded || head->status >= 200;
+    if (!client.write(head->text)) return;
+  }
+  while (client.write(bytes) && !(bytes = await_bytes(upstream)).empty()) {
   }
 }
 
@@ -62,9 +109,9 @@ void send_request(const http::Request& request, int peer) {
   if (!streams) {
     headers.erase("transfer-encoding");
     headers["content-length"] = std::to_string(request.body.size());
+    if (request.body.empty() && request.method == "GET") headers.erase("content-length");
   }
   if (!request.wants_upgrade) headers["connection"] = "close";
-  headers[kForwarded] = "1";
   std::string head = fmt::format("{} {} HTTP/1.1\r\n", request.method, request.target);
   for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
   write_all(peer, head + "\r\n" + request.body, "to a peer");
@@ -100,25 +147,43 @@ bool has_no_listener(const Authority& address) {
          failure == EADDRNOTAVAIL || failure == EAFNOSUPPORT;
 }
 
-std::optional<http::Response> forward(const http::Request& request, const Authority& peer) {
-  int failure = 0;
-  const auto socket = std::make_shared<Fd>(connect_to(peer, failure));
-  if (!*socket) return std::nullopt;
-  return http::Response{.take_over = [request, socket](int client) {
+http::Response relay_request(const http::Request& request, Fd upstream, std::string failure_json) {
+  return {.take_over = [request, socket = std::make_shared<Fd>(std::move(upstream)),
+                        failure = std::move(failure_json)](http::RawConnection& client) {
+    std::atomic<bool> is_upgraded = false;
     // The answer may come before the whole body has gone, and a client that leaves cancels its request.
     const std::jthread answer([&] {
-      copy(socket->get(), client);
-      ::shutdown(client, SHUT_RDWR);
+      relay_answer(socket->get(), client, request.wants_upgrade, is_upgraded, failure);
+      client.cut();
+      ::shutdown(socket->get(), SHUT_RDWR);
     });
     try {
       send_request(request, socket->get());
-      copy(client, socket->get());
+      for (std::string bytes; !(bytes = client.read()).empty();) {
+        if (is_upgraded) write_all(socket->get(), bytes, "to a peer");
+      }
+    } catch (const RequestError&) {
+      // The client's body broke off.
+      ::shutdown(socket->get(), SHUT_RDWR);
+      return;
     } catch (const Error&) {
       ::shutdown(socket->get(), SHUT_WR);
       return;
     }
     ::shutdown(socket->get(), SHUT_RDWR);
   }};
+}
+
+std::optional<http::Response> forward(const http::Request& request, const Authority& peer) {
+  int failure = 0;
+  Fd socket = connect_to(peer, failure);
+  if (!socket) return std::nullopt;
+  http::Request marked = request;
+  marked.headers[kForwarded] = "1";
+  return relay_request(marked, std::move(socket),
+                       error_response(RequestError(502, "replica_unavailable",
+                                                   "the replica that holds the session didn't answer"))
+                           .body);
 }
 
 }  // namespace mcpsidecar::serve

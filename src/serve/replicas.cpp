@@ -9,6 +9,7 @@
 #include "mcpsidecar/mcp/protocol.hpp"
 #include "mcpsidecar/serve/forward.hpp"
 #include "mcpsidecar/serve/requests.hpp"
+#include "mcpsidecar/serve/responses.hpp"
 
 namespace mcpsidecar::serve {
 namespace {
@@ -45,7 +46,9 @@ std::string session_in(const std::string& body) {
   const Json& params = member(message, "params");
   const std::string uri = text_member(params, "uri");
   if (uri.starts_with("containers://")) return uri.substr(uri.find("//") + 2);
-  return std::string(trim(text_member(member(params, "arguments"), "container_id")));
+  const Json& arguments = member(params, "arguments");
+  return std::string(trim(
+      text_member(arguments, member(arguments, "container_id").is_null() ? "snapshot" : "container_id")));
 }
 
 RequestError unreachable() {
@@ -85,7 +88,8 @@ Replicas::PeerTable Replicas::poll_peers() {
 }
 
 std::optional<http::Response> Replicas::pass_on(std::string_view id, const http::Request& request) {
-  if (id.size() <= kTagLength || id.starts_with(tag_) || request.headers.contains(kForwarded))
+  if (peers_.empty() || id.size() <= kTagLength || id.starts_with(tag_) ||
+      !parse_unsigned(id.substr(0, kTagLength), 16) || request.headers.contains(kForwarded))
     return std::nullopt;
   const std::string tag(id.substr(0, kTagLength));
   PeerTable peers = known();
@@ -102,32 +106,45 @@ std::optional<http::Response> Replicas::pass_on(std::string_view id, const http:
 http::Response Replicas::gather(const http::Request& request, const Local& local) {
   http::Response own = local(request);
   if (own.status != 200) return own;
+  // E2B's lists are bare, and ours are an object's only member.
   Json all = Json::parse(own.body);
-  const char* key = all.contains("deleted") ? "deleted" : "sessions";
-  const http::Request passed{
-      request.method,
-      request.target,
-      {{"authorization", http::header(request.headers, "authorization")}, {kForwarded, "1"}}};
+  const std::string key = all.is_array() ? "" : all.begin().key();
+  Json& entries = key.empty() ? all : all[key];
+  http::Request passed{request.method, request.target, {{kForwarded, "1"}}};
+  for (const char* name : {"authorization", "x-api-key"}) {
+    if (request.headers.contains(name)) passed.headers[name] = request.headers.at(name);
+  }
   auto [others, whole] = poll_peers();
   for (const auto& [tag, peer] : others) {
     const auto theirs = ask(peer, passed, 2min);
-    // A replica that is stopping or gone has no sessions left to report.
-    if (theirs && (theirs->is_null() || member(member(*theirs, "error"), "code") == "stopping")) continue;
-    if (theirs && member(*theirs, key).is_array())
-      all[key].insert(all[key].end(), theirs->at(key).begin(), theirs->at(key).end());
-    else
-      whole = false;
+    // A replica that has gone has no sessions left to report.
+    if (theirs && theirs->is_null()) continue;
+    const Json listed = !theirs || key.empty() ? theirs.value_or(Json()) : member(*theirs, key);
+    if (!listed.is_array()) throw unreachable();
+    // Replicas may share their snapshots' folder.
+    const std::set<Json> seen(entries.begin(), entries.end());
+    std::copy_if(listed.begin(), listed.end(), std::back_inserter(entries),
+                 [&](const Json& each) { return !seen.contains(each); });
   }
   if (!whole) throw unreachable();
   return json_response(200, all);
 }
 
+// A session starts where its snapshot is.
+http::Response Replicas::create(const http::Request& request, const Local& local) {
+  http::Request read = request;
+  read.body = request.whole_body(kMaxJsonBody);
+  read.whole_body = [&read](Bytes /*limit*/) { return read.body; };
+  const Json body = json_body(read.body);
+  auto response = pass_on(text_member(body, body.contains("snapshot") ? "snapshot" : "templateID"), read);
+  return response ? std::move(*response) : local(read);
+}
+
 http::Response Replicas::rest(const http::Request& request, const Local& local) {
-  if (peers_.empty()) return local(request);
-  const auto steps = split(request.path(), '/');
-  if (steps.size() < 2)
-    return request.method == "POST" || request.headers.contains(kForwarded) ? local(request)
-                                                                            : gather(request, local);
+  if (peers_.empty() || request.headers.contains(kForwarded)) return local(request);
+  auto steps = split(request.path(), '/');
+  if (steps.front() == "v2") steps.erase(steps.begin());
+  if (steps.size() < 2) return request.method == "POST" ? create(request, local) : gather(request, local);
   auto response = pass_on(steps[1], request);
   return response ? std::move(*response) : local(request);
 }

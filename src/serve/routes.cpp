@@ -1,62 +1,17 @@
 #include "mcpsidecar/serve/routes.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "mcpsidecar/archive/tar.hpp"
-#include "mcpsidecar/base/request_error.hpp"
-#include "mcpsidecar/http/stream.hpp"
-#include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/serve/live.hpp"
-#include "mcpsidecar/serve/requests.hpp"
+#include "mcpsidecar/serve/responses.hpp"
 #include "mcpsidecar/serve/values.hpp"
-#include "mcpsidecar/session/run_code.hpp"
 
 namespace mcpsidecar::serve {
 namespace {
 
-namespace files = link::files;
-using session::Session;
-using StreamPointer = std::shared_ptr<http::Stream>;
-
-// For work that waits, and that a client can cancel by leaving.
-http::Response later(std::function<http::Response(http::Stream&)> work) {
-  return {.later = [work = std::move(work)](const StreamPointer& stream) {
-    try {
-      return work(*stream);
-    } catch (const std::exception& error) {
-      if (stream->is_open()) throw;
-      return error_response(error);
-    }
-  }};
-}
-
-RequestError wrong_method(const char* allowed) {
-  return {405, "method_not_allowed", fmt::format("this route takes {}", allowed)};
-}
-
-bool flag_in(const std::multimap<std::string, std::string>& query, const std::string& name) {
-  const auto found = query.find(name);
-  try {
-    return found != query.end() && (found->second.empty() || as_boolean(found->second));
-  } catch (const Error& error) {
-    throw RequestError(400, "bad_request", fmt::format("`{}`: {}", name, error.cause()));
-  }
-}
-
-// It may have ended since it was found.
-http::Response described(const Session& session) {
-  const Json body = session.describe();
-  if (body["state"] == "ended") throw RequestError(404, "no_such_session", "the session has ended");
-  return json_response(200, body);
-}
-
 http::Response collection(session::Manager& manager, const session::Owner& owner,
                           const http::Request& request) {
   if (request.method == "POST") {
-    const session::SessionRequest wanted =
-        read_session_request(json_body(request.whole_body(kMaxJsonBody)), manager.rules.limits);
-    return later([&manager, &owner, wanted](http::Stream& stream) {
+    return later([&manager, &owner, wanted = read_session_request(posted_json(request), owner.rules.limits)](
+                     http::Stream& stream) {
       const auto session = manager.create(owner, wanted, stream.gone());
       http::Response response = json_response(201, session->describe());
       response.headers["location"] = "/sessions/" + session->terms.id;
@@ -65,94 +20,26 @@ http::Response collection(session::Manager& manager, const session::Owner& owner
   }
   if (request.method != "GET" && request.method != "DELETE") throw wrong_method("GET, POST and DELETE");
   const session::Labels labels = read_label_filter(request);
-  const auto sessions = manager.list(owner, labels);
-  Json listed = Json::array();
-  for (const auto& session : sessions)
-    listed.push_back(request.method == "GET" ? session->describe() : Json(session->terms.id));
-  if (request.method == "GET") return json_response(200, {{"sessions", listed}});
+  const Json sessions = manager.describe_all(owner, labels);
+  if (request.method == "GET") return json_response(200, {{"sessions", sessions}});
   if (labels.empty())
     throw RequestError(400, "bad_request", "say which sessions to delete, with ?label=KEY=VALUE");
-  manager.end(sessions, "deleted");
-  return json_response(200, {{"deleted", listed}});
+  Strings ids;
+  for (const Json& each : sessions) ids.push_back(each["id"]);
+  manager.remove(owner, ids);
+  return json_response(200, {{"deleted", ids}});
 }
 
-http::Response exec(const std::shared_ptr<Session>& session, const http::Request& request, Bytes max_output) {
-  if (request.wants_upgrade)
-    return {.upgrade = [session](http::WebSocket& socket) { exec_over_socket(*session, socket); }};
-  if (request.method != "POST") throw wrong_method("POST, or a WebSocket");
-  const bool live = contains(http::header(request.headers, "accept"), "text/event-stream");
-  return later(
-      [session, live, max_output,
-       wanted = read_exec_request(json_body(request.whole_body(kMaxJsonBody)))](http::Stream& stream) {
-        if (live) return exec_as_events(*session, wanted, stream);
-        return json_response(
-            200, session::run_whole(*session, wanted.command, wanted.input, max_output, stream.gone()));
-      });
+http::Response one_session(session::Manager& manager, const session::Owner& owner, const std::string& id,
+                           const http::Request& request) {
+  const Json described = manager.describe(owner, id);
+  if (request.method == "GET") return json_response(200, described);
+  if (request.method != "DELETE") throw wrong_method("GET and DELETE");
+  manager.remove(owner, {id});
+  return {204};
 }
 
-http::Response upload(Session& session, const http::Request& request, std::string_view operation,
-                      const std::string& path, std::uint64_t number) {
-  // A tar has a header and padding for each entry.
-  const Bytes limit = session.terms.limits.disk * (operation == files::kPutTar ? 2 : 1);
-  Bytes size = 0;
-  const std::string written = session.upload(operation, path, number, [&](const Session::Sink& sink) {
-    request.read_body(limit, [&](std::string_view bytes) {
-      size += bytes.size();
-      sink(bytes);
-    });
-  });
-  return json_response(200, {{"path", written}, {"size", size}});
-}
-
-http::Response download(Session& session, http::Stream& stream, std::string_view operation,
-                        const std::string& path) {
-  const http::Headers headers{
-      {"content-type", operation == files::kGet ? "application/octet-stream" : "application/x-tar"},
-      {"x-content-type-options", "nosniff"}};
-  session.download(
-      operation, path, 0,
-      [&](std::string_view bytes) {
-        stream.open(200, headers);
-        stream.write(bytes);
-      },
-      stream.gone());
-  return {200, headers};
-}
-
-http::Response file(const std::shared_ptr<Session>& session, const http::Request& request,
-                    const std::string& path) {
-  const auto query = read_query(request, {"executable", "recursive"});
-  if (request.method == "PUT")
-    return upload(*session, request, files::kPut, path, flag_in(query, "executable") ? 0755 : 0644);
-  if (request.method == "DELETE") {
-    if (path.empty()) throw RequestError(400, "bad_path", "/app itself stays; reset the session to empty it");
-    session->fetch(files::kRemove, path, 0, 0);
-    return {204};
-  }
-  if (request.method != "GET") throw wrong_method("GET, PUT and DELETE");
-  return later(
-      [session, path, depth = flag_in(query, "recursive") ? kMaxPathDepth : 1](http::Stream& stream) {
-        try {
-          if (!path.empty()) return download(*session, stream, files::kGet, path);
-        } catch (const RequestError& error) {
-          if (error.code != "is_a_folder") throw;
-        }
-        const auto listing = parse_json(session->fetch(files::kList, path, depth, 16 * kMiB), 4, 64 * kMiB);
-        if (!listing) throw RequestError(409, "transfer_failed", "the listing is damaged");
-        return json_response(200, *listing);
-      });
-}
-
-http::Response archive(const std::shared_ptr<Session>& session, const http::Request& request,
-                       const std::string& path) {
-  if (request.method == "PUT")
-    return upload(*session, request, files::kPutTar, path, session->terms.limits.disk);
-  if (request.method != "GET") throw wrong_method("GET and PUT");
-  return later(
-      [session, path](http::Stream& stream) { return download(*session, stream, files::kGetTar, path); });
-}
-
-http::Response logs(const std::shared_ptr<Session>& session, const http::Request& request) {
+http::Response logs(const SessionPointer& session, const http::Request& request) {
   if (request.wants_upgrade)
     return {.upgrade = [session](http::WebSocket& socket) { follow_over_socket(*session, socket); }};
   if (request.method != "GET") throw wrong_method("GET, or a WebSocket");
@@ -161,33 +48,78 @@ http::Response logs(const std::shared_ptr<Session>& session, const http::Request
           session->transcript.text()};
 }
 
+void extend_lifetime(session::Session& session, const http::Request& request) {
+  std::optional<Milliseconds> remaining;
+  read_members(posted_json(request), {{"remaining", [&](const Json& v) { remaining = as_duration(v); }}});
+  if (!remaining)
+    throw RequestError(400, "bad_request", "`remaining` says how long the session may live from now");
+  session.extend(*remaining);
+}
+
+http::Response save_snapshot(session::Manager& manager, const SessionPointer& session,
+                             const http::Request& request) {
+  std::string name;
+  read_members(posted_json(request), {{"name", [&](const Json& v) { name = as_string(v); }}});
+  return later([&manager, session, name](http::Stream& stream) {
+    return json_response(201, manager.save(*session, name, stream.gone()).describe());
+  });
+}
+
 }  // namespace
 
 http::Response route_sessions(session::Manager& manager, const session::Owner& owner,
-                              const http::Request& request) {
-  const auto [id, rest] = split_once(split_once(request.path().substr(1), '/').second, '/');
+                              const Credentials& credentials, const http::Request& request) {
+  const auto [given, rest] = split_once(split_once(request.path().substr(1), '/').second, '/');
+  const std::string id(given);
   if (id.empty()) return collection(manager, owner, request);
-  const auto session = manager.find(owner, std::string(id));
-  const auto [part, tail] = split_once(rest, '/');
-  if (part == "files" || part == "archive") {
-    const std::string path = percent_decoded(tail);
-    if (path.starts_with('/')) throw RequestError(400, "path_traversal", "a path here is relative to /app");
-    return (part == "files" ? file : archive)(session, request, clean_path(path));
-  }
-  if (rest == "exec") return exec(session, request, manager.rules.max_output);
-  if (rest == "logs") return logs(session, request);
-  if (rest == "reset") {
-    if (request.method != "POST") throw wrong_method("POST");
-    return later([&manager, session](http::Stream& stream) {
-      manager.reset(*session, stream.gone());
-      return described(*session);
+  if (rest.empty()) return one_session(manager, owner, id, request);
+  const auto described = [&manager, &owner, id] { return json_response(200, manager.describe(owner, id)); };
+  if ((rest == "reset" || rest == "pause" || rest == "resume") && request.method != "POST")
+    throw wrong_method("POST");
+  if (rest == "resume") {
+    return later([&manager, &owner, id, described](http::Stream& stream) {
+      manager.resume(owner, id, stream.gone());
+      return described();
     });
   }
-  if (!rest.empty())
-    throw RequestError(404, "no_such_route", "there is no such route; /openapi.json lists them");
-  if (request.method == "GET") return described(*session);
+  const auto session = manager.find(owner, id);
+  if (auto response = route_files(session, rest, request)) return std::move(*response);
+  if (auto response = route_commands(session, rest, request, owner.rules.max_output))
+    return std::move(*response);
+  if (rest == "logs") return logs(session, request);
+  if (rest == "snapshots") return save_snapshot(manager, session, request);
+  if (rest == "pause") return json_response(200, manager.pause(session).describe_as_session());
+  if (rest == "extend") {
+    extend_lifetime(*session, request);
+    return described();
+  }
+  if (rest == "reset") {
+    return later([&manager, &owner, session, described](http::Stream& stream) {
+      manager.reset(owner, *session, stream.gone());
+      return described();
+    });
+  }
+  const auto [part, number] = split_once(rest, '/');
+  const auto port = parse_unsigned(number).value_or(0);
+  if (part != "ports" || port == 0 || port > UINT16_MAX) throw no_such_route();
+  if (request.method != "GET") throw wrong_method("GET");
+  return json_response(200, credentials.describe_port(id, static_cast<std::uint16_t>(port)));
+}
+
+http::Response route_snapshots(session::Manager& manager, const session::Owner& owner,
+                               const http::Request& request) {
+  const std::string id = percent_decoded(split_once(request.path().substr(1), '/').second);
+  if (id.empty()) {
+    if (request.method != "GET") throw wrong_method("GET");
+    Json listed = Json::array();
+    for (const session::Snapshot& each : manager.snapshots().list(owner.name))
+      listed.push_back(each.describe());
+    return json_response(200, {{"snapshots", listed}});
+  }
+  const session::Snapshot snapshot = manager.snapshot(owner, id);
+  if (request.method == "GET") return json_response(200, snapshot.describe());
   if (request.method != "DELETE") throw wrong_method("GET and DELETE");
-  manager.end({session}, "deleted");
+  manager.snapshots().remove(snapshot, "deleted");
   return {204};
 }
 

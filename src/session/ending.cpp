@@ -58,11 +58,18 @@ Json Ending::describe() const {
   return fields;
 }
 
+bool await_start(const runtime::Execution& execution, const Timeout& timeout) {
+  if (!execution.sandbox().wait(timeout, [&] { return execution.started() || execution.has_ended(); }))
+    timeout.give_up("start", "a sandbox's command");
+  return execution.started();
+}
+
 Ending await_ending(const runtime::Execution& execution, const runtime::Execution::Sink& sink,
                     const std::stop_token& stop) {
   std::map<Channel, Bytes> sizes;
   const auto exit = execution.finish(
       [&](Channel channel, std::string_view bytes) {
+        if (channel == link::kScreen) channel = Channel::kStdout;
         sizes[channel] += bytes.size();
         sink(channel, bytes);
       },

@@ -66,10 +66,14 @@ std::string HostFiles::copy_file_in(Session& session, const std::string& source,
   struct stat status{};
   if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw RequestError(400, "special_file", to_text(source) + " is not a regular file");
+  const bool is_executable = (status.st_mode & S_IXUSR) != 0;
   const auto put = [&](const std::string& path) {
     ::lseek(file.get(), 0, SEEK_SET);
-    return session.upload(link::files::kPut, with_name(path, place.whole),
-                          (status.st_mode & S_IXUSR) != 0 ? 0755 : 0644, [&](const Session::Sink& sink) {
+    return session.upload({.operation = link::files::kPut,
+                           .path = with_name(path, place.whole),
+                           .number = is_executable ? 0755U : 0644U,
+                           .sets_mode = is_executable},
+                          [&](const Session::Sink& sink) {
                             for (std::string bytes;
                                  !(bytes = read_some(file.get(), source).value_or("")).empty();)
                               sink(bytes);
@@ -92,7 +96,7 @@ std::string HostFiles::copy_folder_in(Session& session, const std::string& sourc
                        to_text(place.whole.string()) + " holds mcpsidecar's own state; copy a folder in it");
   if (destination.empty()) destination = place.whole.filename();
   return session.upload(
-      link::files::kPutTar, destination, session.terms.limits.disk,
+      {link::files::kPutTar, destination, session.terms.limits.disk},
       [&](const Session::Sink& sink) { write_tar(folder.get(), OutwardLinks::kLeaveOut, sink); });
 }
 
@@ -102,7 +106,7 @@ std::string HostFiles::copy_file_out(Session& session, const std::string& source
       !destination.empty() &&
       open_beneath(named.root.get(), (named.relative / ".").string(), O_PATH | O_DIRECTORY))
     destination += '/';
-  const Place place = locate(with_name(std::move(destination), path_in_session(source)));
+  const Place place = locate(with_name(std::move(destination), session.absolute(source)));
   // Git runs hooks and configured commands from .git, so a write there could run code on the host.
   if (std::ranges::any_of(place.relative,
                           [](const fs::path& step) { return lower(step.string()) == ".git"; }))
@@ -120,7 +124,7 @@ std::string HostFiles::copy_file_out(Session& session, const std::string& source
   const ScopeGuard tidy([&] { ::unlinkat(folder.get(), draft.c_str(), 0); });
   Bytes size = 0;
   session.download(
-      link::files::kGet, source, 0,
+      {link::files::kGet, source},
       [&](std::string_view bytes) {
         size += bytes.size();
         // A sparse file can be far larger than the disk that holds it.

@@ -10,57 +10,36 @@
 #include "mcpsidecar/base/request_error.hpp"
 #include "mcpsidecar/base/scope_guard.hpp"
 #include "mcpsidecar/base/text.hpp"
+#include "mcpsidecar/spec/layout.hpp"
 
 namespace mcpsidecar::session {
 
-Manager::Manager(policy::SessionRules its_rules, Host host)
-    : rules(std::move(its_rules)),
-      host_(std::move(host)),
+Manager::Manager(const policy::SessionRules& rules, Host host)
+    : host_(std::move(host)),
+      max_sessions_(rules.max_sessions),
       pool_(rules, host_),
       reaper_([this](const std::stop_token& stop) { end_overdue(stop); }) {}
 
-void Manager::check(const Owner& owner, const SessionRequest& request) const {
-  if (std::ranges::count(images_of(owner), request.image) == 0) {
-    throw RequestError(
-        403, "image_not_allowed",
-        fmt::format("the image {} is not allowed; these are: {}", to_text(text_prefix(request.image, 200)),
-                    fmt::join(images_of(owner), ", ")));
-  }
-  const policy::SessionLimits& asked = request.limits;
-  const policy::SessionLimits& most = rules.limits;
-  const auto within = [](bool holds, const char* name, const std::string& limit) {
-    if (!holds)
-      throw RequestError(400, "over_limit",
-                         fmt::format("a request may lower `{}`, but not raise it above {}", name, limit));
-  };
-  within(asked.cpus <= most.cpus, "cpus", fmt::format("{}", most.cpus));
-  within(asked.memory <= most.memory, "memory", format_size(most.memory));
-  within(asked.disk <= most.disk, "disk", format_size(most.disk));
-  within(asked.pids <= most.pids, "pids", std::to_string(most.pids));
-  within(asked.timeout <= most.timeout, "timeout", format_duration(most.timeout));
-  within(asked.idle <= most.idle, "idle_timeout", format_duration(most.idle));
-  within(asked.lifetime <= most.lifetime, "lifetime", format_duration(most.lifetime));
-  if (asked.network && !most.network)
-    throw RequestError(
-        400, "over_limit",
-        rules.in_pods ? "sessions on Kubernetes have no network" : "this server gives sessions no network");
+void Manager::set_rules(const policy::SessionRules& rules) {
+  max_sessions_ = rules.max_sessions;
+  pool_.set_rules(rules);
 }
 
 SharedGuard Manager::reserve_slot(const Owner& owner, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   Timeout::of(std::chrono::seconds(30), stop).wait(freed_, lock, [&] {
     if (slots_[owner.name] >= owner.max_sessions) return !leaving_.contains(owner.name);
-    return all_slots_ < rules.max_sessions || leaving_.empty();
+    return all_slots_ < max_sessions_ || leaving_.empty();
   });
   if (closed_) throw RequestError(503, "stopping", "the server is stopping");
   if (slots_[owner.name] >= owner.max_sessions)
     throw RequestError(429, "quota",
                        fmt::format("this token may have {} at once; end one first",
                                    count_of(owner.max_sessions, "session")));
-  if (all_slots_ >= rules.max_sessions)
+  if (all_slots_ >= max_sessions_)
     throw RequestError(
         429, "at_capacity",
-        fmt::format("there may be {} at once; end one first", count_of(rules.max_sessions, "session")));
+        fmt::format("there may be {} at once; end one first", count_of(max_sessions_, "session")));
   ++slots_[owner.name];
   ++all_slots_;
   return shared_scope_guard([this, name = owner.name] {
@@ -71,8 +50,8 @@ SharedGuard Manager::reserve_slot(const Owner& owner, const std::stop_token& sto
   });
 }
 
-std::shared_ptr<SessionContainers> Manager::obtain(const Session::Terms& terms, const std::stop_token& stop,
-                                                   Json& fields) {
+std::shared_ptr<SessionContainers> Manager::obtain(const Owner& owner, const Terms& terms,
+                                                   const std::stop_token& stop, Json& fields) {
   std::stop_source either;
   const auto give_up = [&] { either.request_stop(); };
   const std::stop_callback by_client(stop, give_up);
@@ -80,7 +59,7 @@ std::shared_ptr<SessionContainers> Manager::obtain(const Session::Terms& terms, 
   bool was_ready = false;
   std::shared_ptr<SessionContainers> containers;
   try {
-    containers = pool_.take(terms.image, terms.limits, either.get_token(), was_ready);
+    containers = pool_.take(owner.rules, terms.image, terms.limits, either.get_token(), was_ready);
   } catch (const Error& error) {
     if (!either.stop_requested()) log::report(error);
     throw RequestError(503, "sandbox_unavailable", error.what());
@@ -95,20 +74,49 @@ std::shared_ptr<SessionContainers> Manager::obtain(const Session::Terms& terms, 
   return containers;
 }
 
-std::shared_ptr<Session> Manager::create(const Owner& owner, SessionRequest request,
-                                         const std::stop_token& stop) {
-  if (request.image.empty()) request.image = images_of(owner).front();
-  check(owner, request);
+std::shared_ptr<Session> Manager::create(const Owner& owner, Terms terms, const std::stop_token& stop) {
+  std::optional<Snapshot> from;
+  if (!terms.snapshot.empty()) {
+    from = snapshot(owner, terms.snapshot);
+    terms.snapshot = from->id;
+    if (terms.image.empty()) terms.image = from->terms.image;
+    terms.workdir = from->terms.workdir;
+    terms.environment.insert(from->terms.environment.begin(), from->terms.environment.end());
+  }
+  if (terms.image.empty()) terms.image = owner.rules.images.front();
+  if (std::string stated = owner.rules.template_named(terms.image).workdir; !stated.empty())
+    terms.workdir = std::move(stated);
+  if (terms.workdir.empty()) terms.workdir = layout::kApp;
+  terms.id = host_.id_prefix + random_hex(12);
+  terms.owner = owner.name;
+  return start(owner, std::move(terms), from, stop);
+}
+
+std::shared_ptr<Session> Manager::start(const Owner& owner, Terms terms, const std::optional<Snapshot>& from,
+                                        const std::stop_token& stop) {
+  const Deadline asked = Clock::now();
+  policy::SessionEgress& egress = terms.limits.egress;
+  for (const spec::HostRule& denied : owner.rules.limits.egress.denied_domains) {
+    if (std::ranges::count(egress.denied_domains, denied) == 0) egress.denied_domains.push_back(denied);
+  }
+  check_terms(terms, owner.rules);
   const auto slot = reserve_slot(owner, stop);
-  const Session::Terms terms{host_.id_prefix + random_hex(12), owner.name, request.image, request.limits,
-                             request.labels};
   Json fields;
-  auto session = std::make_shared<Session>(host_, terms, obtain(terms, stop, fields));
+  auto session = std::make_shared<Session>(host_, terms, obtain(owner, terms, stop, fields));
   fields.update(session->describe());
   for (const char* key : {"id", "state", "created_utc"}) fields.erase(key);
+  fields["duration_ms"] = std::chrono::duration_cast<Milliseconds>(Clock::now() - asked).count();
   session->record("session_start", std::move(fields));
+  try {
+    if (from) snapshots_.restore(*from, *session);
+  } catch (const std::exception&) {
+    session->replace(nullptr)->remove();
+    session->record("session_end", {{"reason", "abandoned"}});
+    throw;
+  }
   std::unique_lock lock(mutex_);
   sessions_[terms.id] = {session, slot};
+  std::erase_if(ended_, [&](const Ended& each) { return each.id == terms.id; });
   const bool too_late = closed_ || stop.stop_requested();
   lock.unlock();
   if (!too_late) return session;
@@ -116,11 +124,18 @@ std::shared_ptr<Session> Manager::create(const Owner& owner, SessionRequest requ
   throw RequestError(503, "stopping", "the server is stopping");
 }
 
-std::shared_ptr<Session> Manager::find(const Owner& owner, const std::string& id) const {
+std::shared_ptr<Session> Manager::running(const std::string& owner, const std::string& id) const {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = sessions_.find(id);
-      found != sessions_.end() && found->second.first->terms.owner == owner.name)
-    return found->second.first;
+  const auto found = sessions_.find(id);
+  return found != sessions_.end() && found->second.first->terms.owner == owner ? found->second.first
+                                                                               : nullptr;
+}
+
+std::shared_ptr<Session> Manager::find(const Owner& owner, const std::string& id) const {
+  if (auto session = running(owner.name, id)) return session;
+  if (snapshots_.paused_session(owner.name, id))
+    throw RequestError(409, "session_paused", "the session is paused; resume it first");
+  const std::scoped_lock lock(mutex_);
   const auto ended = std::ranges::find(ended_, id, &Ended::id);
   const bool known = ended != ended_.end() && ended->owner == owner.name;
   throw RequestError(
@@ -136,20 +151,22 @@ std::vector<std::shared_ptr<Session>> Manager::all() const {
   return sessions;
 }
 
-std::vector<std::shared_ptr<Session>> Manager::list(const Owner& owner, const Labels& labels) const {
+std::vector<std::shared_ptr<Session>> Manager::list(const std::string& owner, const Labels& labels) const {
   auto sessions = all();
   std::erase_if(sessions, [&](const auto& session) {
-    return session->terms.owner != owner.name || !std::ranges::includes(session->terms.labels, labels);
+    return session->terms.owner != owner || !std::ranges::includes(session->terms.labels, labels);
   });
   return sessions;
 }
 
-void Manager::reset(Session& session, const std::stop_token& stop) {
+void Manager::reset(const Owner& owner, Session& session, const std::stop_token& stop) {
+  // The owner's rules may have been reloaded since the session began.
+  check_terms(session.terms, owner.rules);
   // A reset briefly holds a second sandbox that no quota counts, so a session gets one reset at a time.
-  const std::unique_lock one_at_a_time(session.resetting, std::try_to_lock);
-  if (!one_at_a_time) throw RequestError(429, "session_busy", "the session is being reset");
+  const std::unique_lock one_at_a_time(session.changing, std::try_to_lock);
+  if (!one_at_a_time) throw RequestError(429, "session_busy", "the session is being reset or paused");
   Json fields;
-  auto containers = obtain(session.terms, stop, fields);
+  auto containers = obtain(owner, session.terms, stop, fields);
   session.record("session_reset", std::move(fields));
   const auto previous = session.replace(std::move(containers));
   previous->sandbox().fail("the session was reset");
@@ -179,6 +196,7 @@ void Manager::end(const std::vector<std::shared_ptr<Session>>& sessions, const s
     const auto task = std::make_shared<std::packaged_task<void()>>(
         [session, containers, reason, slot = std::move(slot)]() mutable {
           containers->remove();
+          session->commands.close();
           const auto freed_last = std::move(slot);
           session->record("session_end", {{"reason", reason}});
         });
@@ -189,10 +207,25 @@ void Manager::end(const std::vector<std::shared_ptr<Session>>& sessions, const s
 }
 
 void Manager::end_overdue(const std::stop_token& stop) {
-  while (Timeout{.stop = stop}.sleep(Milliseconds(250))) {
+  for (Deadline next_sweep; Timeout{.stop = stop}.sleep(Milliseconds(250));) {
     for (const auto& session : all()) {
-      if (const auto reason = session->overdue()) end({session}, *reason, false);
+      if (session->note_loss()) {
+        chores_.run([session] {
+          if (const auto why = session->why_lost()) session->record("session_lost", {{"detail", *why}});
+        });
+      }
+      const auto reason = session->overdue();
+      if (!reason) continue;
+      if (session->why_lost())
+        end({session}, "lost", false);
+      else if (session->terms.pauses_at_timeout)
+        pause_overdue(session, *reason);
+      else
+        end({session}, *reason, false);
     }
+    if (Clock::now() < next_sweep || host_.snapshot_folder.empty()) continue;
+    next_sweep = Clock::now() + std::chrono::minutes(1);
+    chores_.run([this] { snapshots_.sweep(); });
   }
 }
 
@@ -212,6 +245,11 @@ void Manager::close() {
   closed_ = true;
   lock.unlock();
   closing_.request_stop();
+  reaper_ = {};
+  lock.lock();
+  // A pause that has begun has killed the session's processes, and its files must not be lost too.
+  freed_.wait(lock, [this] { return reserved_ids_.empty(); });
+  lock.unlock();
   end(all(), "shutdown", false);
   pool_.close();
   lock.lock();

@@ -1,5 +1,7 @@
 #include "mcpsidecar/session/output.hpp"
 
+#include <fmt/format.h>
+
 #include <bit>
 
 #include "mcpsidecar/crypto/hash.hpp"
@@ -30,17 +32,32 @@ std::string take_unfinished(std::string& bytes) {
 }
 
 void Capture::add(link::Channel channel, std::string_view bytes) {
-  std::string& kept = channel == link::Channel::kStdout ? stdout_ : stderr_;
-  truncated_ = truncated_ || bytes.size() > limit_ - kept.size();
-  kept += bytes.substr(0, limit_ - kept.size());
+  Kept& kept = channel == link::Channel::kStdout ? stdout_ : stderr_;
+  kept.size += bytes.size();
+  const size_t room = std::min<Bytes>(limit_ - kept.start.size(), bytes.size());
+  kept.start += bytes.substr(0, room);
+  kept.rest += bytes.substr(room);
+  if (kept.rest.size() > limit_) kept.rest.erase(0, kept.rest.size() - (limit_ / 2));
+}
+
+std::string Capture::text_of(const Kept& kept) const {
+  constexpr Bytes kRoomForNote = 64;
+  if (kept.size <= limit_) return kept.start;
+  const bool has_end = limit_ >= 4 * kRoomForNote;
+  std::string start = kept.start.substr(0, has_end ? (limit_ / 2) - kRoomForNote : limit_);
+  take_unfinished(start);
+  if (!has_end) return start;
+  std::string end = kept.start + kept.rest;
+  end.erase(0, end.size() - (limit_ / 2));
+  for (int i = 0; i < 3 && std::countl_one(static_cast<unsigned char>(end.front())) == 1; ++i)
+    end.erase(0, 1);
+  return fmt::format("{}\n[{} bytes left out]\n{}", start, kept.size - start.size() - end.size(), end);
 }
 
 void Capture::describe(Json& result) const {
-  for (auto [name, kept] : {std::pair("stdout", stdout_), {"stderr", stderr_}}) {
-    if (truncated_ && kept.size() == limit_) take_unfinished(kept);
-    set_bytes(result, name, kept);
-  }
-  result["truncated"] = truncated_;
+  set_bytes(result, "stdout", text_of(stdout_));
+  set_bytes(result, "stderr", text_of(stderr_));
+  result["truncated"] = std::max(stdout_.size, stderr_.size) > limit_;
 }
 
 void Transcript::add(std::string_view bytes) {

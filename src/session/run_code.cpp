@@ -69,9 +69,7 @@ std::string extension_of(const Json& entry) {
 
 std::set<Json> images_in(Session& session) {
   constexpr int kDepth = 3;
-  const Json listing =
-      parse_json(session.fetch(link::files::kList, "", kDepth, 16 * kMiB), kMaxJsonDepth, 64 * kMiB)
-          .value_or(Json());
+  const Json listing = session.query({link::files::kList, "", kDepth});
   std::set<Json> images;
   for (const Json& entry : member(listing, "entries")) {
     if (member(entry, "type") == "file" && kImageExtensions.contains(extension_of(entry)))
@@ -92,7 +90,7 @@ void attach_images(Session& session, const std::set<Json>& before, Json& result)
       result["structuredContent"]["images_left_out"].push_back(path);
       continue;
     }
-    const std::string bytes = session.fetch(link::files::kGet, path, 0, size);
+    const std::string bytes = session.fetch({link::files::kGet, path}, size);
     const auto type = image_type(bytes);
     if (!type) continue;
     total += bytes.size();
@@ -104,7 +102,7 @@ void attach_images(Session& session, const std::set<Json>& before, Json& result)
 void remove_program(Session& session, const Language& language, const std::string& path) {
   for (const std::string& suffix : language.leaves) {
     try {
-      session.fetch(link::files::kRemove, path + suffix, 0, 0);
+      session.fetch({link::files::kRemove, path + suffix});
     } catch (const std::exception& error) {
       log::debug("{}", error.what());
     }
@@ -115,16 +113,14 @@ Json run_in(Session& session, const Language& language, const Json& arguments, b
             const std::stop_token& stop) {
   const std::set<Json> before = is_new ? std::set<Json>() : images_in(session);
   Command command{language.argv};
-  // In /app, so that it can import the session's other files.
+  // In the working directory, so that it can import the session's other files.
   command.argv.push_back(
-      session.upload(link::files::kPut, fmt::format("run_code_{}{}", random_hex(3), language.suffix), 0644,
+      session.upload({link::files::kPut, fmt::format("run_code_{}{}", random_hex(3), language.suffix), 0644},
                      [&](const Session::Sink& sink) { sink(text_member(arguments, "code")); }));
   const ScopeGuard tidy([&] {
     if (!is_new) remove_program(session, language, command.argv.back());
   });
-  if (arguments.contains("timeout"))
-    command.timeout =
-        Milliseconds(std::llround(std::clamp(arguments["timeout"].get<double>() * 1000, 1.0, 1e12)));
+  command.timeout = seconds_argument(arguments, "timeout");
   Json outcome = run_whole(session, command, "", kMaxToolOutput, stop);
   Json result = mcp::text_result(as_text(outcome), outcome["exit_code"] != 0);
   outcome["images"] = Json::array();
@@ -142,20 +138,52 @@ Json run_in(Session& session, const Language& language, const Json& arguments, b
   return result;
 }
 
+// Figures become image content. Of the other formats, a model needs only the plain text.
+Json run_stateful(Session& session, const Json& arguments, const std::stop_token& stop) {
+  Json outcome =
+      run_whole(*session.interpreters.obtain(Interpreters::kDefault),
+                {.code = text_member(arguments, "code"), .timeout = seconds_argument(arguments, "timeout")},
+                kMaxToolOutput, stop);
+  Capture shown(kMaxToolOutput);
+  Json images = Json::array();
+  Bytes total = 0;
+  for (Json& each : outcome["results"]) {
+    const Json data = member(each, "data");
+    const std::string text = text_member(data, "text/plain");
+    shown.add(link::Channel::kStdout, text + "\n");
+    each = {{"is_main", member(each, "is_main")}, {"text", text_prefix(text, kMaxToolOutput)}};
+    for (const char* kind : {"image/png", "image/jpeg"}) {
+      const std::string bytes = base64_decode(trim(text_member(data, kind))).value_or("");
+      const auto type = image_type(bytes);
+      if (!type) continue;
+      if (images.size() == kMaxImages || bytes.size() > std::min(kMaxImageSize, kMaxImagesSize - total)) {
+        shown.add(link::Channel::kStdout, "[This image didn't fit in the result]\n");
+        continue;
+      }
+      total += bytes.size();
+      images.push_back({{"type", "image"}, {"mimeType", *type}, {"data", base64_encode(bytes)}});
+    }
+  }
+  shown.add(link::Channel::kStderr, text_member(outcome["error"], "traceback"));
+  Json values;
+  shown.describe(values);
+  std::string text = as_text(outcome) + as_text(values);
+  if (outcome["state_lost"] == true)
+    text += "The interpreter has restarted, so its earlier variables are gone.\n";
+  if (!arguments.contains("container_id"))
+    text += fmt::format("To keep these variables, pass container_id: {}\n", session.terms.id);
+  Json result = mcp::text_result(text, outcome["outcome"] != "ok");
+  result["content"].insert(result["content"].end(), images.begin(), images.end());
+  outcome["container_id"] = session.terms.id;
+  result["structuredContent"] = std::move(outcome);
+  return result;
+}
+
 }  // namespace
 
-Json run_whole(Session& session, const Command& command, std::string_view input, Bytes max_output,
-               const std::stop_token& stop) {
-  Session::Running running(session, command);
-  if (!input.empty()) running.input().write(input);
-  running.input().close();
-  Capture capture(max_output);
-  Json result =
-      running
-          .finish([&](link::Channel channel, std::string_view bytes) { capture.add(channel, bytes); }, stop)
-          .describe();
-  capture.describe(result);
-  return result;
+std::optional<Milliseconds> seconds_argument(const Json& arguments, const char* key) {
+  if (!arguments.contains(key)) return std::nullopt;
+  return Milliseconds(std::llround(std::clamp(arguments[key].get<double>() * 1000, 1.0, 1e12)));
 }
 
 std::string as_text(const Json& result) {
@@ -164,10 +192,10 @@ std::string as_text(const Json& result) {
     text += text_member(result, stream);
     if (!text.empty() && !text.ends_with('\n')) text += '\n';
   }
-  if (result["truncated"] == true)
+  if (member(result, "truncated") == true && result.contains("stdout_bytes"))
     text += fmt::format("[Truncated: it wrote {} bytes to stdout and {} to stderr]\n",
                         to_text(result["stdout_bytes"]), to_text(result["stderr_bytes"]));
-  if (result["exit_code"] != 0)
+  if (result.value("exit_code", 0) != 0)
     text += fmt::format("Command exited with code {}\n", to_text(result["exit_code"]));
   if (result.contains("detail"))
     text += fmt::format("{}: {}\n", text_member(result, "outcome"), text_member(result, "detail"));
@@ -176,13 +204,24 @@ std::string as_text(const Json& result) {
 
 Json run_code(Manager& manager, const Owner& owner, const Json& arguments, const std::stop_token& stop) {
   const Language& language = kLanguages.at(arguments.value("language", "python"));
-  if (arguments.contains("container_id"))
-    return run_in(*manager.find(owner, arguments["container_id"]), language, arguments, false, stop);
-  const auto session = manager.create(
-      owner, {arguments.value("image", image_for(language, manager.images_of(owner))), manager.rules.limits},
-      stop);
-  const ScopeGuard ending([&] { manager.end({session}, "deleted", false); });
-  return run_in(*session, language, arguments, true, stop);
+  const bool is_stateful = arguments.value("stateful", false);
+  if (is_stateful && &language != &kLanguages.at("python"))
+    throw RequestError(400, "bad_request", "only Python can be stateful");
+  if (arguments.contains("container_id")) {
+    const auto session = manager.find(owner, arguments["container_id"]);
+    return is_stateful ? run_stateful(*session, arguments, stop)
+                       : run_in(*session, language, arguments, false, stop);
+  }
+  const Strings& images = owner.rules.images;
+  const std::string usual =
+      is_stateful && std::ranges::count(images, "data") != 0 ? "data" : image_for(language, images);
+  const auto session = manager.create(owner, {arguments.value("image", usual), owner.rules.limits}, stop);
+  // A client that gets an error never learns the id.
+  const ScopeGuard ending([&] {
+    if (!is_stateful || std::uncaught_exceptions() > 0) manager.end({session}, "deleted", false);
+  });
+  return is_stateful ? run_stateful(*session, arguments, stop)
+                     : run_in(*session, language, arguments, true, stop);
 }
 
 }  // namespace mcpsidecar::session

@@ -1,23 +1,15 @@
 #include "mcpsidecar/session/session_containers.hpp"
 
+#include <sys/socket.h>
+
 #include "mcpsidecar/base/log.hpp"
-#include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/policy/network_settings.hpp"
 #include "mcpsidecar/runtime/home.hpp"
 #include "mcpsidecar/runtime/upload.hpp"
+#include "mcpsidecar/session/ending.hpp"
 #include "mcpsidecar/spec/layout.hpp"
 
 namespace mcpsidecar::session {
-namespace {
-
-// Returns false if the command will never start.
-bool await_start(const runtime::Execution& execution, const Timeout& timeout) {
-  if (!execution.sandbox().wait(timeout, [&] { return execution.started() || execution.has_ended(); }))
-    timeout.give_up("start", "a sandbox");
-  return execution.started();
-}
-
-}  // namespace
 
 SessionContainers::SessionContainers(const Host& host, policy::Policy policy, const engine::Images& images,
                                      const std::stop_token& stop)
@@ -60,9 +52,7 @@ void SessionContainers::start(const engine::Images& images, const std::stop_toke
   for (const auto& [path, content] : proxy_ ? policy::network_files(options.ca_bundle_pem) : FileSet())
     runtime::upload_file(sandbox_.link(), path, content);
   // A no-op command, run only to trigger the containment check.
-  const runtime::Execution first(sandbox_, request({layout::kBinary, std::string(link::files::kCommand),
-                                                    std::string(link::files::kNothing), "", "0"},
-                                                   {}));
+  const runtime::Execution first(sandbox_, request({link::files::kNothing}));
 
   const Timeout timeout = Timeout::of(engine::step_timeout(), stop);
   if (proxy_ && !await_start(proxy_->helper().execution(), timeout))
@@ -78,11 +68,29 @@ void SessionContainers::start(const engine::Images& images, const std::stop_toke
   const std::string greeting = sandbox_.link().greeting();
   for (const std::string_view variable : split(greeting, '\0'))
     sandbox_.spec.image.environment.emplace(split_once(variable, '='));
+  // In a pod, an init container has done this.
+  if (!sandbox_.spec.in_pod) copy_image_folders(stop);
   runtime::prepare_home(sandbox_.link(), policy_, sandbox_.spec.image);
   // The Docker client has read the seccomp profiles by now.
   for (const auto& profile : fs::directory_iterator(profiles_.path())) fs::remove(profile);
   started_ = true;
   check_proxy();
+}
+
+void SessionContainers::copy_image_folders(const std::stop_token& stop) {
+  for (const policy::Folder& folder : policy_.confinement.folders) {
+    for (const std::string& path : folder.from_image) {
+      const runtime::Execution copy(sandbox_, request({.operation = link::files::kCopy,
+                                                       .path = layout::kHiddenFolders + path,
+                                                       .destination = path}));
+      std::string errors;
+      const Ending ending = await_ending(
+          copy, [&](link::Channel /*channel*/, std::string_view bytes) { errors += bytes; }, stop);
+      if (ending.exit_code != 0)
+        throw Error("copy", "the image's " + path,
+                    text_member(parse_json(errors).value_or(Json()), "message") + ending.detail);
+    }
+  }
 }
 
 void SessionContainers::check_proxy() {
@@ -101,6 +109,37 @@ link::ExecRequest SessionContainers::request(Strings argv, Environment environme
   request.own_tree = request.low_priority = true;
   request.shows_cpu_limit = true;
   return request;
+}
+
+link::ExecRequest SessionContainers::request(const link::files::Request& files) const {
+  Strings argv = files.arguments();
+  argv.insert(argv.begin(), {layout::kBinary, std::string(link::files::kCommand)});
+  link::ExecRequest helper = request(std::move(argv), {});
+  helper.directory = "/";
+  if (files.operation != link::files::kWatch) helper.time_limit = std::chrono::hours(1);
+  return helper;
+}
+
+Strings SessionContainers::writable_folders() const {
+  Strings paths;
+  for (const policy::Folder& folder : policy_.confinement.folders) {
+    if (folder.writable && folder.path != "/dev/shm") paths.push_back(folder.path);
+  }
+  return paths;
+}
+
+RequestError no_ports_in_pods() {
+  return {501, "not_offered", "sessions on Kubernetes have no IP sockets, and so no ports"};
+}
+
+Fd SessionContainers::connect(std::uint16_t port) {
+  if (sandbox_.spec.in_pod) throw no_ports_in_pods();
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0)
+    throw system_error("create", "a socket pair");
+  Fd own(ends[0]);
+  relays_.carry_in(Fd(ends[1]), *sandbox_.connections, port);
+  return own;
 }
 
 void SessionContainers::remove() {

@@ -12,7 +12,12 @@ from harness import BINARY, ROOT, TEST_LABEL, Project, docker, wait_for
 HOME = Path(os.environ["MCPSIDECAR_CLUSTER"]) if "MCPSIDECAR_CLUSTER" in os.environ else None
 NAMESPACE = "mcpsidecar-sessions"
 IMAGE = "mcpsidecar-serve:local"
-STAND_INS = {"python:3.12-slim": '["python-is-python3", "python3-pip", "tzdata"]', "gcc:14": '["g++", "make"]'}
+STAND_INS = {
+    "python:3.12-slim": '["python-is-python3", "python3-pip", "tzdata"]',
+    "gcc:14": '["g++", "make"]',
+    "python:3.12": '["curl", "git", "procps", "python-is-python3", "python3-venv"]',
+    "data:test": '["python3-ipython", "python3-matplotlib", "python3-pandas"]',
+}
 
 
 def kubectl(*arguments, namespace=NAMESPACE, check=True, **options):
@@ -52,7 +57,11 @@ def load_server_image(project):
     project.write("Client", "FROM scratch\nCOPY kubectl /bin/kubectl")
     build = ("build", "-q", "--label", TEST_LABEL, project.path, "-f")
     docker(*build, project.path / "Client", "-t", "mcpsidecar-test-kubectl")
-    stand_ins = ("--build-arg=BASE=mcpsidecar-base:bookworm", "--build-arg=KUBECTL=mcpsidecar-test-kubectl")
+    stand_ins = (
+        "--build-arg=BASE=mcpsidecar-base:bookworm",
+        "--build-arg=KUBECTL=mcpsidecar-test-kubectl",
+        "--build-arg=PREBUILT=yes",
+    )
     docker(*build, ROOT / "deploy/kubernetes/Dockerfile", "-t", "mcpsidecar-test-replica:latest", *stand_ins)
     load("mcpsidecar-test-replica:latest", IMAGE)
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import cluster
 import pytest
@@ -8,7 +9,7 @@ from gateway import UNVALIDATED, Upstream
 from harness import FOUR_LINE_SPEC, Project
 from named import Named, remove_all
 from repository import make_repository
-from server import Server
+from server import ALICE, TENANTS, Server
 from world import running_world
 
 
@@ -72,6 +73,14 @@ def server(engine, tmp_path_factory):
     """`serve`, with its defaults."""
     running = Server.start(Project(tmp_path_factory.mktemp("serve")))
     yield running
+    running.stop()
+
+
+@pytest.fixture(scope="module")
+def hosted(engine, tmp_path_factory):
+    """`serve` with two tenants, as the first of them."""
+    running = Server.with_config(Project(tmp_path_factory.mktemp("serve")), {"auth": {"tokens": TENANTS}})
+    yield replace(running, token=ALICE)
     running.stop()
 
 

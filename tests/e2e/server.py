@@ -10,6 +10,9 @@ import cluster
 from harness import docker, json_lines
 
 TOKEN = "token-of-the-tests"
+# Older E2B SDKs take only keys of this form.
+ALICE, BOB = "e2b_" + "a1" * 20, "e2b_" + "b2" * 20
+TENANTS = [{"name": "alice", "token": ALICE}, {"name": "bob", "token": BOB}]
 
 
 @dataclass
@@ -48,6 +51,25 @@ class Server:
             assert line, lines
             lines += line
         return cls(process, int(port[1]), audit_log, said_at_start=lines)
+
+    @classmethod
+    def with_config(cls, project, config, *flags, **settings):
+        """On a cluster, the template `data` is the operator's."""
+        if cluster.HOME:
+            config.setdefault("sandbox", {}).setdefault("templates", {})["data"] = {
+                "base": "data:test",
+                "writable": ["/workspace"],
+            }
+        project.write("serve.json", json.dumps(config))
+        return cls.start(project, "--config", "serve.json", *flags, **settings)
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def e2b_variables(self):
+        return {"E2B_API_URL": self.url, "E2B_SANDBOX_URL": self.url, "E2B_API_KEY": self.token}
 
     @property
     def headers(self):
@@ -108,6 +130,13 @@ class Session:
 
     def run(self, command, **more):
         return self.request("POST", "/exec", {"command": command, **more}).json()
+
+    def cell(self, code, **more):
+        return self.request("POST", "/interpreter", {"code": code, **more}).json()
+
+    def start(self, command, **more):
+        """Returns the path of a command in the background."""
+        return "/commands/" + self.request("POST", "/commands", {"command": command, **more}).json()["id"]
 
     def kill(self):
         """From outside, as an operator would."""

@@ -27,7 +27,11 @@ def test_the_image_serves_with_a_commented_env_file(project):
         project.path / "context/Client",
         project.path / "context",
     )
-    bases = ["--build-arg=BASE=mcpsidecar-base:bookworm", "--build-arg=DOCKER_CLIENT=mcpsidecar-test-client"]
+    bases = [
+        "--build-arg=BASE=mcpsidecar-base:bookworm",
+        "--build-arg=DOCKER_CLIENT=mcpsidecar-test-client",
+        "--build-arg=PREBUILT=yes",
+    ]
     docker("build", "-q", "--label", TEST_LABEL, "-t", "mcpsidecar-test-serve", *bases, project.path / "context")
     settings = (ROOT / "deploy/example.env").read_text().replace("MCP_AUTH_TOKEN=", "MCP_AUTH_TOKEN=a-token")
     settings = project.write(".env", settings + "SANDBOX_IMAGE_ALLOWLIST=mcpsidecar-base:bookworm   # a stand-in\n")

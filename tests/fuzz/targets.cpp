@@ -10,6 +10,7 @@
 #include "mcpsidecar/generate/image.hpp"
 #include "mcpsidecar/generate/record_files.hpp"
 #include "mcpsidecar/generate/squid.hpp"
+#include "mcpsidecar/http/multipart.hpp"
 #include "mcpsidecar/link/frame.hpp"
 #include "mcpsidecar/link/messages.hpp"
 #include "mcpsidecar/mcp/message_text.hpp"
@@ -145,6 +146,21 @@ void archive(std::string_view bytes) {
   });
 }
 
+// An upload through the E2B routes, in pieces of a few bytes.
+void multipart(std::string_view bytes) {
+  may_refuse([&] {
+    const size_t whole = bytes.size();
+    http::MultipartReader reader("multipart/form-data; boundary=edge", [&] {
+      const std::string_view piece = bytes.substr(0, 7);
+      bytes.remove_prefix(piece.size());
+      return piece;
+    });
+    size_t size = 0;
+    while (reader.next_part()) reader.read([&](std::string_view piece) { size += piece.size(); });
+    require(size <= whole, "the parts are longer than the body");
+  });
+}
+
 // The bytes that a workload sends to the sidecar's port.
 void http_entry(std::string_view bytes) {
   static const auto* const kServer = new http::Server({}, mcp::http_handler(sidecar(), {}));
@@ -158,7 +174,8 @@ const std::map<std::string, Target>& targets() {
                                                       {"squid-log", squid_log},     {"spec", spec},
                                                       {"archive", archive},         {"http", http_entry},
                                                       {"connect", connect_request}, {"tls-name", tls_name},
-                                                      {"git-packets", git_packets}, {"dns", dns_query}};
+                                                      {"git-packets", git_packets}, {"dns", dns_query},
+                                                      {"multipart", multipart}};
   return kTargets;
 }
 

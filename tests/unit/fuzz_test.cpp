@@ -32,7 +32,7 @@ TEST_P(Parser, TakesAKeptInputWithAPartReplaced) {
 
 INSTANTIATE_TEST_SUITE_P(Each, Parser,
                          ::testing::Values("link", "json-rpc", "squid-log", "spec", "archive", "http",
-                                           "connect", "tls-name", "git-packets", "dns"));
+                                           "connect", "tls-name", "git-packets", "dns", "multipart"));
 
 }  // namespace
 }  // namespace mcpsidecar

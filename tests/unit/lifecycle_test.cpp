@@ -180,16 +180,16 @@ class SessionLifeCycle : public OnFakeEngine {
       const std::scoped_lock lock(mutex);
       events[std::string(event)].push_back(std::move(fields));
     };
-    manager.emplace(policy::SessionRules{.limits = limits,
-                                         .images = {"local"},
-                                         .shared = spec_with(""),
-                                         .pool_size = pool_size,
-                                         .pool_images = {"local"}},
-                    session::Host{"test", {.engine = engine}, record});
+    owner.rules = {.limits = limits,
+                   .images = {"local"},
+                   .shared = spec_with(""),
+                   .pool_size = pool_size,
+                   .pool_images = {"local"}};
+    manager.emplace(owner.rules, session::Host{"test", {.engine = engine}, record, "", snapshots.path()});
   }
 
   std::shared_ptr<session::Session> create() {
-    return manager.value().create({"owner"}, {.limits = manager.value().rules.limits}, {});
+    return manager.value().create(owner, {.limits = owner.rules.limits}, {});
   }
 
   static Json exec(session::Session& session, const std::string& script, const std::stop_token& stop = {}) {
@@ -203,6 +203,8 @@ class SessionLifeCycle : public OnFakeEngine {
 
   std::mutex mutex;
   std::map<std::string, std::vector<Json>> events;
+  const TemporaryDirectory snapshots;
+  session::Owner owner{"owner"};
   std::optional<session::Manager> manager;
 };
 
@@ -214,10 +216,10 @@ TEST_F(SessionLifeCycle, RunsCommandsAndTransfersSideBySide) {
     clients.emplace_back([&, name] {
       // More than a stream's window, in each direction.
       const std::string content(3 * link::kWindow, name.front());
-      session->upload(link::files::kPut, name, 0644,
+      session->upload({link::files::kPut, name, 0644},
                       [&](const session::Session::Sink& sink) { sink(content); });
       EXPECT_EQ(exec(*session, "wc -c <" + name)["stdout"], std::to_string(content.size()) + "\n");
-      EXPECT_TRUE(session->fetch(link::files::kGet, name, 0, content.size()) == content);
+      EXPECT_TRUE(session->fetch({link::files::kGet, name}, content.size()) == content);
     });
   }
   clients.clear();
@@ -237,7 +239,7 @@ TEST_F(SessionLifeCycle, OutlivesACommandThatIsCancelledTimesOutOrIsAbandoned) {
                                {})["outcome"],
             "timeout");
   {
-    const session::Session::Running abandoned(*session, {{"yes"}});
+    const session::RunningCommand abandoned(*session, {{"yes"}});
   }
   EXPECT_EQ(exec(*session, "cat file")["stdout"], "kept\n");
 }
@@ -249,10 +251,25 @@ TEST_F(SessionLifeCycle, RecordsAnUploadWhoseSourceFails) {
     sink("half");
     throw Error("the disk failed");
   };
-  EXPECT_THAT(failure_of([&] { session->upload(link::files::kPut, "file", 0644, broken); }),
+  EXPECT_THAT(failure_of([&] { session->upload({link::files::kPut, "file", 0644}, broken); }),
               HasSubstr("the disk failed"));
   EXPECT_EQ(recorded("transfer_end").at(0)["success"], false);
   EXPECT_EQ(exec(*session, "ls -A")["stdout"], "");
+}
+
+TEST_F(SessionLifeCycle, IsPausedWithItsBackgroundCommandsAndReadersAndResumedOnce) {
+  serve({});
+  const auto session = create();
+  const auto stalled = session->commands.start({{"sh", "-c", "echo kept >file; exec yes"}});
+  ASSERT_TRUE(stalled->next({}));
+  manager.value().pause(session);
+  EXPECT_TRUE(stalled->command->ending());
+  EXPECT_EQ(recorded("command_end").size(), 1);
+  const auto resume = [&] { return manager.value().resume(owner, session->terms.id, {}); };
+  auto other = std::async(std::launch::async, resume);
+  const auto resumed = resume();
+  EXPECT_EQ(other.get(), resumed);
+  EXPECT_EQ(exec(*resumed, "cat file")["stdout"], "kept\n");
 }
 
 TEST_F(SessionLifeCycle, IsLostWithItsContainerUntilItIsReset) {
@@ -261,7 +278,7 @@ TEST_F(SessionLifeCycle, IsLostWithItsContainerUntilItIsReset) {
   engine->kill(session->describe()["container_name"]);
   wait_until([&] { return session->describe()["state"] == "lost"; });
   EXPECT_THAT(failure_of([&] { exec(*session, "true"); }), HasSubstr("reset it"));
-  manager.value().reset(*session, {});
+  manager.value().reset(owner, *session, {});
   EXPECT_EQ(exec(*session, "echo again")["stdout"], "again\n");
 }
 
@@ -272,7 +289,7 @@ TEST_F(SessionLifeCycle, RecordsEachLineOfSquidsLogAndIsLostWithSquid) {
   EXPECT_EQ(recorded("egress").at(0)["client"], "session");
   EXPECT_EQ(recorded("egress_unparsed").at(0)["line"], "not a log line");
 
-  session::Session::Running running(*session, {{"sleep", "600"}});
+  session::RunningCommand running(*session, {{"sleep", "600"}});
   engine->kill("gateway");
   const session::Ending ending =
       running.finish([](link::Channel /*channel*/, std::string_view /*bytes*/) {}, {});
@@ -283,18 +300,18 @@ TEST_F(SessionLifeCycle, TellsARunningCommandWhyItsSandboxWent) {
   serve({});
   const auto session = create();
   const auto detail_after = [&](const std::function<void()>& change) {
-    session::Session::Running running(*session, {{"sleep", "600"}});
+    session::RunningCommand running(*session, {{"sleep", "600"}});
     change();
     return running.finish([](link::Channel /*channel*/, std::string_view /*bytes*/) {}, {}).detail;
   };
-  EXPECT_EQ(detail_after([&] { manager.value().reset(*session, {}); }), "the session was reset");
+  EXPECT_EQ(detail_after([&] { manager.value().reset(owner, *session, {}); }), "the session was reset");
   EXPECT_EQ(detail_after([&] { manager.value().end({session}, "deleted"); }),
             "the session has ended (deleted)");
 }
 
 TEST_F(SessionLifeCycle, TakesASandboxFromThePoolAndEndsWhenIdle) {
   serve({.idle = Milliseconds(1)}, 1);
-  wait_until([&] { return manager.value().pooled() == 1; });
+  wait_until([&] { return manager.value().pool().ready() == 1; });
   create();
   wait_until([&] { return !recorded("session_end").empty(); });
   EXPECT_EQ(recorded("session_start").at(0)["pooled"], true);

@@ -1,3 +1,4 @@
+#include "mcpsidecar/http/multipart.hpp"
 #include "mcpsidecar/serve/config.hpp"
 #include "mcpsidecar/serve/documents.hpp"
 #include "mcpsidecar/session/output.hpp"
@@ -62,6 +63,16 @@ TEST(ServeConfig, EachMistakeIsNamed) {
       {"server: {port: 1}\n---\nauth: {token: x}", "more follows the first document"},
       {"{\"server\": {}},", "more follows the first document"},
       {"server: {drainSeconds: -1}", "seconds from 0"},
+      {"sandbox: {timeoutSeconds: 60, maxTimeoutSeconds: 30}", "timeoutSeconds is above maxTimeoutSeconds"},
+      {"sandbox: {templates: {a: {workdir: testbed}}}", "not the absolute path"},
+      {"sandbox: {templates: {a: {writable: [\"/a\\nRUN b\"]}}}", "not the absolute path"},
+      {"sandbox: {templates: {a: {writable: [/a/../etc]}}}", "not the absolute path"},
+      {"sandbox: {templates: {a: {writable: [/etc/ssl]}}}", "can't be made writable"},
+      {"sandbox: {templates: {a: {writable: [/home]}}}", "holds /home/user"},
+      {"auth: {tokens: [{name: a, token: x, allowedDomains: [a.test]}]}",
+       "the token a: it has an allow-list, but"},
+      {"auth: {tokens: [{name: a, token: x, maxMemory: 5}]}", "the token a: maxMemory"},
+      {"server: {portsUrl: 'http://127.0.0.1'}", "a host name"},
       {"server: {tlsKey: key.pem}", "both a certificate and a key"},
   };
   for (const auto& each : cases)
@@ -90,6 +101,85 @@ TEST(ServeConfig, AnEmptyAllowListLeavesOnlyTheOperatorsTemplates) {
   EXPECT_THAT(
       config_of("---\nsandbox: {imageAllowlist: [], templates: {mine: {base: a}}}\n...\n").sessions.images,
       ElementsAre("mine"));
+}
+
+TEST(ServeConfig, ATimeThatIsStatedAloneIsAlsoTheLimit) {
+  using std::chrono::seconds;
+  const Config config = config_of(
+      "sandbox: {timeoutSeconds: 30, maxLifetimeSeconds: 100}\n"
+      "auth: {tokens: [{name: a, token: x, maxTimeoutSeconds: 10}, {name: b, token: y, timeoutSeconds: "
+      "90}]}");
+  const auto times = [](const policy::SessionLimits& limits) {
+    return std::vector{limits.timeout, limits.max_timeout, limits.lifetime};
+  };
+  EXPECT_THAT(times(config.sessions.limits), ElementsAre(seconds(30), seconds(30), seconds(100)));
+  EXPECT_THAT(times(config.tokens.at(0).owner.rules.limits),
+              ElementsAre(seconds(10), seconds(10), seconds(100)));
+  EXPECT_THAT(times(config.tokens.at(1).owner.rules.limits),
+              ElementsAre(seconds(90), seconds(90), seconds(100)));
+}
+
+TEST(SessionEgress, ANarrowerListNeedsAnEntryThatCoversEachOfItsOwn) {
+  using spec::AddressRule;
+  using spec::HostRule;
+  const policy::SessionEgress most{{HostRule::parse(".a.test"), HostRule::parse("b.test:22")},
+                                   {AddressRule::parse("192.0.2.0/25")}};
+  for (const char* covered : {"a.test", ".x.a.test", "x.a.test:443", "b.test:22"})
+    EXPECT_FALSE(policy::SessionEgress{{HostRule::parse(covered)}}.first_beyond(most)) << covered;
+  // A port that is named takes tunnels, which the default port 80 doesn't.
+  for (const char* beyond : {"xa.test", "a.test:80", "a.test:22", "b.test", ".b.test:22"})
+    EXPECT_EQ(policy::SessionEgress{{HostRule::parse(beyond)}}.first_beyond(most), beyond);
+  for (const auto& [entry, is_beyond] :
+       {std::pair("192.0.2.7:443", false), {"192.0.2.0/24", true}, {"192.0.2.7:22", true}})
+    EXPECT_EQ(policy::SessionEgress{.allowed_addresses = {AddressRule::parse(entry)}}
+                  .first_beyond(most)
+                  .has_value(),
+              is_beyond)
+        << entry;
+}
+
+TEST(Multipart, PartsComeWholeHoweverTheBodyIsCutUp) {
+  const std::string content = "a\r\n--edg\r\n\r\n--";
+  const std::string body =
+      "--edge\r\nContent-Disposition: form-data; name=\"filename=x;\"; filename=\"a; \\\"b\"\r\n\r\n" +
+      content + "\r\n--edge\r\ncontent-disposition: form-data; name=field\r\n\r\n\r\n--edge--\r\n";
+  const auto parts_of = [](const Strings& pieces) {
+    size_t next = 0;
+    http::MultipartReader reader("multipart/form-data; boundary=\"edge\"",
+                                 [&] { return next < pieces.size() ? pieces[next++] : std::string_view(); });
+    Strings parts;
+    while (const auto name = reader.next_part()) {
+      parts.push_back(*name + "=");
+      reader.read([&](std::string_view bytes) { parts.back() += bytes; });
+    }
+    return parts;
+  };
+  for_all([&] {
+    Strings pieces;
+    feed_in_pieces(body, [&](std::string_view piece) {
+      if (!piece.empty()) pieces.emplace_back(piece);
+    });
+    RC_ASSERT(parts_of(pieces) == (Strings{"a; \"b=" + content, "="}));
+  });
+  for (size_t size = 1; size < body.size() - 2; ++size)
+    EXPECT_THAT(failure_of([&] { parts_of({body.substr(0, size)}); }), HasSubstr("cut short")) << size;
+}
+
+TEST(SessionOutput, WhatIsCutKeepsItsStartAndItsEnd) {
+  std::string text;
+  for (int i = 0; i < 500; ++i) text += fmt::format("{}\u20ac", i);
+  for_all([&] {
+    session::Capture capture(*rc::gen::inRange<Bytes>(256, text.size()));
+    feed_in_pieces(text, [&](std::string_view piece) { capture.add(link::Channel::kStdout, piece); });
+    Json result;
+    capture.describe(result);
+    const std::string kept = result["stdout"];
+    const auto lines = split(kept, '\n');
+    RC_ASSERT(!result.contains("stdout_base64") && text.starts_with(lines.at(0)) &&
+              text.ends_with(lines.at(2)));
+    RC_ASSERT(lines[1] ==
+              fmt::format("[{} bytes left out]", text.size() - lines[0].size() - lines[2].size()));
+  });
 }
 
 TEST(SessionOutput, NoCharacterIsSplitBetweenMessages) {

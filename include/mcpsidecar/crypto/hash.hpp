@@ -28,6 +28,7 @@ class Sha256 {
 };
 
 std::string sha256_hex(std::string_view bytes);
+std::string hmac_sha256_hex(std::string_view key, std::string_view message);
 
 // Compares in constant time, so that timing doesn't reveal where the two differ.
 bool secrets_equal(std::string_view a, std::string_view b);

@@ -37,6 +37,8 @@ class Launch {
   // status to `report`.
   pid_t pid = 0;
   Fd report;
+  // The pid of the command itself, once it has been checked.
+  pid_t command_pid = 0;
   // The supervisor's end of each stream, by link::Channel.
   std::array<Fd, link::kChannels> pipes;
 

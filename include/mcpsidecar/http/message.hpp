@@ -73,9 +73,22 @@ class WebSocket {
   // nullopt once it has closed.
   virtual std::optional<Message> receive() = 0;
   virtual bool send(const std::string& text) = 0;
+  // Sends a ping, and doesn't wait for its pong. A third thread may call this.
+  virtual void ping() = 0;
   // Sends a close frame, and doesn't wait for the client's.
   virtual void close() = 0;
   // Ends the connection at once, with no close frame.
+  virtual void cut() = 0;
+};
+
+// A client's connection as bytes, inside any TLS. One thread may read while one other writes.
+class RawConnection {
+ public:
+  virtual ~RawConnection() = default;
+  // Empty once the client has closed.
+  virtual std::string read() = 0;
+  virtual bool write(std::string_view bytes) = 0;
+  // Ends both directions, and any read that is waiting.
   virtual void cut() = 0;
 };
 
@@ -91,9 +104,8 @@ struct Response {
   std::function<Response(const std::shared_ptr<Stream>&)> later;
   // If set, for a request that `wants_upgrade`, this takes over the connection.
   std::function<void(WebSocket&)> upgrade;
-  // If set, and the server has no TLS, this gets the client's non-blocking socket and answers on it. The
-  // connection then ends.
-  std::function<void(int socket)> take_over;
+  // If set, this writes the whole response itself, head and all. The connection then ends.
+  std::function<void(RawConnection&)> take_over;
 };
 
 // A response whose body is one line of text.

@@ -37,6 +37,8 @@ class Client {
   struct ExecState {
     std::optional<CheckReport> check;
     bool started = false;
+    // In the sandbox's namespace, once it has started.
+    size_t pid = 0;
     std::optional<ExitReport> exit;
     size_t reloads = 0;
   };
@@ -59,6 +61,8 @@ class Client {
   void reload(ExecId exec);
   // Has the supervisor listen as it does before it answers a lookup.
   void listen(const Resolution& resolution);
+  // Kills every process in the sandbox. `reason` goes into the exit reports.
+  void kill_all(std::string_view reason);
   // Frees the state of a command. Call it after the command has exited and its output has ended.
   void forget(ExecId exec);
   // Kills every process in the sandbox and syncs the output folder. finished() has a value only after the
@@ -77,7 +81,8 @@ class Client {
   // The payload of the supervisor's kHello frame.
   [[nodiscard]] std::string greeting() const;
   [[nodiscard]] ExecState state(ExecId exec) const;
-  // Whether stdout and stderr have ended, or never began.
+  // Whether stdout and stderr have ended, or never began. For a command with its own tree, its terminal
+  // counts too.
   [[nodiscard]] bool output_ended(ExecId exec) const;
   [[nodiscard]] std::optional<OutputReport> finished() const;
   // Why the link is gone, if it is.
@@ -106,6 +111,8 @@ class Client {
     ExecState state;
     OutputHook on_output;
     std::array<Stream, kChannels> streams;
+    // Whether kScreen or kControlOut ends with the command, as stdout does.
+    bool has_third_output = false;
   };
 
   void serve();

@@ -22,9 +22,9 @@ enum class FrameType : std::uint8_t {
                    // From the supervisor.
   kHello,          // in a pod, the supervisor's environment, each variable ended by a NUL
   kChecked,        // CheckReport
-  kStarted,
-  kExited,     // ExitReport
-  kFinished,   // OutputReport
+  kStarted,        // a number, the command's pid
+  kExited,         // ExitReport
+  kFinished,       // OutputReport
   kConnected,  // ConnectionEnds, of a connection that a listener has accepted. The id is new, and its stdin
                // and stdout streams carry the connection's bytes
   // From either. The id is a stream's.
@@ -41,9 +41,10 @@ enum class FrameType : std::uint8_t {
   kLookup,  // a name that the resolver was asked for
   kNotice,  // Notice
   // From the host, with the id of a server's exec: have it read its settings again. The supervisor sends it
-  // back
-  // once the server listens anew.
+  // back once the server listens anew.
   kReload,
+  // From the host.
+  kKillAll,  // the reason for killing every process. Later commands still start
 };
 
 inline constexpr size_t kMaxPayload = size_t{4} << 20;

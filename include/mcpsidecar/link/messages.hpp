@@ -122,8 +122,8 @@ struct ExecRequest {
   std::uint16_t ready_port = 0;
   // If set, the supervisor kills the command after this long, whatever the host does.
   Milliseconds time_limit{0};
-  // Runs the command under its own subreaper, for a sandbox that runs many commands. The time limit, or any
-  // signal from the host, then kills only this command's processes. Processes that it leaves behind when it
+  // Runs the command under its own subreaper, for a sandbox that runs many commands. The time limit, or
+  // SIGKILL from the host, then kills only this command's processes. Processes that it leaves behind when it
   // exits keep running, and later commands may signal them.
   bool own_tree = false;
   // Runs it at the lowest CPU priority. The supervisor shares the container's quota, and must get its turn

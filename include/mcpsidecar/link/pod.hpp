@@ -10,6 +10,9 @@ namespace pod {
 // The init container, which copies this binary into a volume. Arguments: the server's build id, and the
 // number of writable volumes.
 inline constexpr std::string_view kPrepare = "internal-pod-deliver";
+// A second init container, in the session's image, which fills volumes with that image's folders. Arguments:
+// pairs of a source and a destination.
+inline constexpr std::string_view kSeed = "internal-pod-seed";
 // PID 1 of the sandbox. Arguments: the seconds to wait for the link, the limits on processes and on open
 // files, and the syscall grants.
 inline constexpr std::string_view kSupervise = "internal-pod-supervisor";

@@ -18,7 +18,8 @@ class Heartbeat {
   // Covers one stream until it is destroyed. After that, nothing more is sent.
   class Subscription {
    public:
-    Subscription(Heartbeat& heartbeat, http::Stream& stream);
+    // A stream that is open already may be of another protocol, with its own `beat`.
+    Subscription(Heartbeat& heartbeat, http::Stream& stream, std::string beat = ":\n\n");
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
@@ -27,6 +28,7 @@ class Heartbeat {
     friend Heartbeat;
     Heartbeat& heartbeat_;
     http::Stream& stream_;
+    const std::string beat_;
     Deadline next_;
     std::list<Subscription*>::iterator place_;
   };

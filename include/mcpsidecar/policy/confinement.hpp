@@ -35,6 +35,8 @@ struct Folder {
   bool executable = false;
   // The volume's name, or empty for a tmpfs. Nothing holds a volume to `size`, so the host watches its usage.
   std::string volume;
+  // The paths, at or under `path`, that start with what the image has there.
+  Strings from_image;
 
   [[nodiscard]] std::uint64_t inodes() const;
 };

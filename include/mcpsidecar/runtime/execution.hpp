@@ -51,6 +51,7 @@ class Execution {
   // The check of the sandbox's layers that came before the command.
   [[nodiscard]] std::optional<link::CheckReport> check() const { return sandbox_.link().state(id_).check; }
   [[nodiscard]] bool started() const { return sandbox_.link().state(id_).started; }
+  [[nodiscard]] size_t pid() const { return sandbox_.link().state(id_).pid; }
   [[nodiscard]] std::optional<link::ExitReport> exit() const { return sandbox_.link().state(id_).exit; }
   // Whether it has exited, or its sandbox is lost.
   [[nodiscard]] bool has_ended() const { return exit() || sandbox_.lost(); }

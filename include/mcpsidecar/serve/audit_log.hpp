@@ -16,6 +16,8 @@ class AuditLog {
   // Throws if the event can't be written. A rotation that fails is only reported, and the file goes on
   // growing.
   void append(std::string_view event, Json fields);
+  // Why the latest event couldn't be written, if it couldn't and the log still takes none.
+  std::optional<std::string> trouble();
 
  private:
   void remove_oldest_files() const;
@@ -25,6 +27,7 @@ class AuditLog {
   size_t files_kept_;
   record::Journal journal_;
   std::atomic<bool> has_warned_ = false;
+  std::atomic<bool> is_failing_ = false;
 };
 
 }  // namespace mcpsidecar::serve

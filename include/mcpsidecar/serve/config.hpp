@@ -6,7 +6,7 @@
 #include "mcpsidecar/engine/pod.hpp"
 #include "mcpsidecar/http/message.hpp"
 #include "mcpsidecar/policy/sessions.hpp"
-#include "mcpsidecar/session/manager.hpp"
+#include "mcpsidecar/session/terms.hpp"
 
 namespace mcpsidecar::serve {
 
@@ -22,7 +22,11 @@ struct Config {
   std::string tls_key;
   // How long shutdown waits for running requests.
   Milliseconds drain = std::chrono::seconds(30);
+  // Where clients reach the server, for the host names PORT-ID.HOST of sessions' ports.
+  std::optional<Url> ports_url;
   std::vector<Token> tokens;
+  // Empty for the default, under the state directory.
+  fs::path snapshot_folder;
   // The host directories that MCP tools may use. Absent if the configuration doesn't set them.
   std::optional<std::vector<fs::path>> roots;
   std::string audit_log;

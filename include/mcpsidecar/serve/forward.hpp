@@ -17,9 +17,14 @@ std::optional<std::vector<Authority>> addresses_of(const Authority& name);
 // timeout, which proves nothing.
 bool has_no_listener(const Authority& address);
 
-// Proxies `request` to `peer`, and relays the answer byte for byte, whether it is a plain response, a stream
-// or a WebSocket. The body sent is `request.body` or, if that is empty, is streamed from the client. Returns
-// nullopt if the peer can't be reached, in which case none of the body has been read.
+// Sends `request` to the server at `upstream`, and relays its answer, whether that is a plain response, a
+// stream or a WebSocket. The body sent is `request.body` or, if that is empty, is streamed from the client.
+// The server need not be trusted: it gets only this one request, and its answer ends the client's connection.
+// If it sends no valid head, the client gets 502 with `failure_json`.
+http::Response relay_request(const http::Request& request, Fd upstream, std::string failure_json);
+
+// Relays `request` to another replica. Returns nullopt if that can't be reached, in which case none of the
+// body has been read.
 std::optional<http::Response> forward(const http::Request& request, const Authority& peer);
 
 }  // namespace mcpsidecar::serve

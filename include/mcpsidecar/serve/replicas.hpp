@@ -26,10 +26,13 @@ class Replicas {
   [[nodiscard]] Json describe() const;
 
   // These forward a request to the replica that owns its session, or call `local` if no other replica does.
-  // rest() serves /sessions, and sends a listing or a bulk delete to all replicas. mcp() serves /mcp, and
-  // needs the body already read.
+  // rest() serves the collections of sessions and snapshots, ours and E2B's, and sends a listing or a bulk
+  // delete to all replicas. mcp() serves /mcp, and needs the body already read.
   http::Response rest(const http::Request& request, const Local& local);
   http::Response mcp(http::Request request, const Local& local);
+  // Forwards the request to the replica that owns the session or snapshot `id`. nullopt if that is this
+  // server, if no replica has the id's tag, or if the request was already forwarded.
+  std::optional<http::Response> pass_on(std::string_view id, const http::Request& request);
 
  private:
   struct PeerTable {
@@ -41,9 +44,7 @@ class Replicas {
 
   PeerTable known();
   PeerTable poll_peers();
-  // Forwards the request to the replica that owns session `id`. nullopt if that is this server, if no replica
-  // has the id's tag, or if the request was already forwarded.
-  std::optional<http::Response> pass_on(std::string_view id, const http::Request& request);
+  http::Response create(const http::Request& request, const Local& local);
   http::Response gather(const http::Request& request, const Local& local);
 
   const std::string tag_;

@@ -20,7 +20,11 @@ struct Ending {
   [[nodiscard]] Json describe() const;
 };
 
-// Waits for the command with Execution::finish, and converts the result to an Ending.
+// Waits until the command has started or ended, and returns whether it started. Throws at the timeout.
+bool await_start(const runtime::Execution& execution, const Timeout& timeout);
+
+// A terminal's output counts as stdout. Waits for the command with Execution::finish, and converts the result
+// to an Ending.
 Ending await_ending(const runtime::Execution& execution, const runtime::Execution::Sink& sink,
                     const std::stop_token& stop = {});
 

@@ -18,6 +18,8 @@ struct Host {
   std::function<void(std::string_view event, Json fields)> record;
   // The prefix of each session's id.
   std::string id_prefix;
+  // Empty if there are no snapshots.
+  fs::path snapshot_folder;
 };
 
 }  // namespace mcpsidecar::session

@@ -17,7 +17,8 @@ namespace mcpsidecar::session {
 // too.
 void set_bytes(Json& object, const std::string& name, std::string_view bytes);
 
-// Keeps the first `limit` bytes of stdout, and of stderr.
+// Keeps up to `limit` bytes of stdout, and of stderr. Of a longer stream, it keeps the start and the end,
+// with a line between them that says how much is left out.
 class Capture {
  public:
   explicit Capture(Bytes limit) : limit_(limit) {}
@@ -27,10 +28,18 @@ class Capture {
   void describe(Json& result) const;
 
  private:
+  struct Kept {
+    std::string start;
+    // The latest bytes after `start`.
+    std::string rest;
+    Bytes size = 0;
+  };
+
+  [[nodiscard]] std::string text_of(const Kept& kept) const;
+
   Bytes limit_;
-  std::string stdout_;
-  std::string stderr_;
-  bool truncated_ = false;
+  Kept stdout_;
+  Kept stderr_;
 };
 
 // Takes an unfinished UTF-8 character off the end of `bytes`, and returns it.

@@ -4,13 +4,11 @@
 
 namespace mcpsidecar::session {
 
-// Runs a command to its end with `input` on its stdin. The result has the fields of its Ending, and the first
-// `max_output` bytes of each stream.
-Json run_whole(Session& session, const Command& command, std::string_view input, Bytes max_output,
-               const std::stop_token& stop);
-
 // A command's result for a model to read: its output, and how it failed if it did.
 std::string as_text(const Json& result);
+
+// A tool's argument that is a number of seconds, if it was given.
+std::optional<Milliseconds> seconds_argument(const Json& arguments, const char* key);
 
 // Implements the MCP tool `run_code`. `arguments` must already be valid for the tool's schema.
 Json run_code(Manager& manager, const Owner& owner, const Json& arguments, const std::stop_token& stop);

@@ -2,8 +2,12 @@
 
 #include <atomic>
 
+#include "mcpsidecar/base/request_error.hpp"
+#include "mcpsidecar/base/scope_guard.hpp"
+#include "mcpsidecar/link/files.hpp"
 #include "mcpsidecar/policy/policy.hpp"
 #include "mcpsidecar/runtime/egress_proxy.hpp"
+#include "mcpsidecar/runtime/relays.hpp"
 #include "mcpsidecar/session/host.hpp"
 
 namespace mcpsidecar::session {
@@ -27,6 +31,11 @@ class SessionContainers {
 
   // A request for one of the session's commands. `environment` overrides the session's own variables.
   [[nodiscard]] link::ExecRequest request(Strings argv, Environment environment) const;
+  [[nodiscard]] link::ExecRequest request(const link::files::Request& files) const;
+  // The folders whose contents a snapshot keeps.
+  [[nodiscard]] Strings writable_folders() const;
+  // A socket that is joined to a port of the sandbox's loopback. It ends at once if nothing listens there.
+  Fd connect(std::uint16_t port);
 
   // Removes the containers, or deletes the pod, and waits for that.
   void remove();
@@ -34,6 +43,7 @@ class SessionContainers {
  private:
   runtime::SandboxContext context(const engine::Images& images);
   void start(const engine::Images& images, const std::stop_token& stop);
+  void copy_image_folders(const std::stop_token& stop);
   void check_proxy();
 
   const Host& host_;
@@ -49,6 +59,15 @@ class SessionContainers {
 
   runtime::Sandbox sandbox_;
   std::optional<runtime::EgressProxy> proxy_;
+  runtime::Relays relays_{[](const runtime::Relays::Report& /*report*/) {}};
+};
+
+RequestError no_ports_in_pods();
+
+// A session's sandbox, for one command, transfer or connection. The session isn't idle while `busy` is held.
+struct SandboxUse {
+  std::shared_ptr<SessionContainers> containers;
+  SharedGuard busy;
 };
 
 }  // namespace mcpsidecar::session

@@ -23,6 +23,7 @@ inline constexpr const char* kSource = "/sandbox-source/src";
 inline constexpr const char* kOutput = "/sandbox-output";
 inline constexpr const char* kWork = "/sandbox-work";
 inline constexpr const char* kApp = "/app";
+inline constexpr const char* kHiddenFolders = "/.mcpsidecar-image";
 // The home folder is kHome in the profile development, where kTmpHome is a link to it. See Spec::home().
 inline constexpr const char* kHome = "/home/user";
 inline constexpr const char* kTmpHome = "/tmp/home";

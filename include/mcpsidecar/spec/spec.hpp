@@ -58,6 +58,8 @@ struct ImageSpec {
   fs::path requirements_file;
   StatedList<std::string> paths;
   std::optional<bool> remove_tools;
+  // Folders that a session's mounts hide. The image gets a copy of each under layout::kHiddenFolders.
+  Strings hidden_folders;
 
   [[nodiscard]] bool has_debian_base() const { return base.value.empty() && dockerfile.value.empty(); }
 };
