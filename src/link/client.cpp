@@ -5,6 +5,18 @@
 #include <utility>
 
 namespace mcpsidecar::link {
+namespace {
+
+// The engine's warnings come at the start, and have nothing to do with the end.
+std::string cause_in(std::string_view diagnostics) {
+  std::string errors;
+  for (const std::string_view line : split(diagnostics, '\n')) {
+    if (!lower(line).starts_with("warning:")) errors.append(line).push_back('\n');
+  }
+  return errors.empty() ? "its container ended" : last_lines(errors, 6);
+}
+
+}  // namespace
 
 Client::Client(const Strings& command, const SandboxSettings& settings, Hooks hooks,
                std::shared_ptr<Connections> connections)
@@ -66,7 +78,7 @@ void Client::serve() {
     const std::scoped_lock lock(mutex_);
     outbox_.close();
     last_activity_ = Clock::now();
-    if (!lost_) lost_ = diagnostics_.empty() ? "its container ended" : last_lines(diagnostics_, 6);
+    if (!lost_) lost_ = cause_in(diagnostics_);
   }
   connections_->detach();
   hooks_.changed();

@@ -14,7 +14,6 @@ namespace {
 
 // The SDKs choose their features by it.
 constexpr const char* kDaemonVersion = "0.6.4";
-constexpr std::chrono::seconds kUsualLifetime(300);
 
 void refuse_memory(const Json& value) {
   if (value == true) throw not_offered("snapshots of memory: only files are saved, and no process");
@@ -41,13 +40,15 @@ void read_network(const Json& network, policy::SessionLimits& limits) {
 }
 
 // Members that a later SDK adds may be restrictions, so an unknown one is refused.
-session::Terms read_new_sandbox(const Json& body, const policy::SessionLimits& defaults) {
+session::Terms read_new_sandbox(Json body, const policy::SessionLimits& defaults, bool is_v2) {
   session::Terms terms{.limits = defaults,
                        .labels = table_in(body, "metadata"),
                        .environment = table_in(body, "envVars"),
                        .workdir = layout::kHome};
   if (to_text(terms.labels).size() > 64 * kKiB)
     throw RequestError(413, "too_large", "the metadata may have 64 KiB");
+  // SDKs from before /v2 ask for memory by default, here and in a pause, so it can't be refused.
+  if (!is_v2) body.erase("autoPauseMemory");
   policy::SessionLimits& limits = terms.limits;
   // An E2B sandbox has only a lifetime.
   limits.idle = limits.max_idle;
@@ -105,7 +106,8 @@ class Control {
         domain_(domain_for(credentials, request)) {}
 
   [[nodiscard]] http::Response create(const http::Request& request) const {
-    session::Terms terms = read_new_sandbox(posted_json(request), owner_.rules.limits);
+    session::Terms terms =
+        read_new_sandbox(posted_json(request), owner_.rules.limits, request.path().starts_with("/v2"));
     choose_image(terms);
     return later([*this, terms](http::Stream& stream) {
       return json_response(201, with_tokens(manager_.create(owner_, terms, stream.gone())->describe()));
@@ -158,7 +160,7 @@ class Control {
     if (action.empty()) return json_response(200, with_tokens(described));
     if (request.method != "POST") throw not_offered(fmt::format("a sandbox's {}", text_prefix(action, 40)));
     const Json body = posted_json(request);
-    refuse_memory(member(body, "memory"));
+    if (action != "pause") refuse_memory(member(body, "memory"));
     if (action == "connect" || action == "resume")
       return resume(id, body, described["state"] == "paused", action == "resume");
     const auto session = manager_.find(owner_, id);
@@ -232,8 +234,8 @@ class Control {
     if (!member(body, "cpuCount").is_null() || !member(body, "memoryMB").is_null())
       throw not_offered("resizing a sandbox");
     return later([*this, id, is_paused, timeout = timeout_in(body, "timeout")](http::Stream& stream) {
-      const auto session = manager_.resume(owner_, id, stream.gone());
-      session->extend(std::min(timeout, session->terms.limits.max_lifetime), !is_paused);
+      const auto session = manager_.resume(owner_, id, stream.gone(), timeout);
+      if (!is_paused) session->extend(timeout, true);
       return json_response(is_paused ? 201 : 200, with_tokens(session->describe()));
     });
   }

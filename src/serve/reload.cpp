@@ -52,9 +52,9 @@ std::optional<Config> ConfigWatch::poll() {
     Config next = load();
     has_tokens_ = !next.tokens.empty();
     return next;
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     log::warning("the configuration has changed, but the earlier one stays in force: {}\n{}", error.what(),
-                 error.hint());
+                 hint_of(error));
     return std::nullopt;
   }
 }

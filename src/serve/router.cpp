@@ -152,13 +152,18 @@ http::Response Router::to_mcp(const http::Request& request, const Caller& caller
 }
 
 std::shared_ptr<session::Session> Router::find_or_resume(const session::Owner& owner, const std::string& id) {
-  try {
-    return core_.manager.find(owner, id);
-  } catch (const RequestError&) {
-    const auto paused = core_.manager.snapshots().paused_session(owner.name, id);
-    if (!paused || !paused->terms.resumes_on_use || draining) throw;
+  for (const Timeout timeout = Timeout::of(std::chrono::minutes(1));;) {
+    try {
+      auto session = core_.manager.find(owner, id);
+      if (!session->terms.resumes_on_use || !session->is_pausing() || !timeout.sleep(Milliseconds(20)))
+        return session;
+    } catch (const RequestError&) {
+      const auto paused = core_.manager.snapshots().paused_session(owner.name, id);
+      if (!paused || !paused->terms.resumes_on_use || draining) throw;
+      return core_.manager.resume(owner, id, {},
+                                  std::max<Milliseconds>(paused->terms.limits.lifetime, e2b::kUsualLifetime));
+    }
   }
-  return core_.manager.resume(owner, id, {});
 }
 
 http::Response Router::to_port(const PortAddress& address, const http::Request& request, Caller& caller) {

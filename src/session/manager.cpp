@@ -179,8 +179,10 @@ void Manager::end(const std::vector<std::shared_ptr<Session>>& sessions, const s
   std::vector<std::future<void>> removed;
   for (const auto& session : sessions) {
     std::unique_lock lock(mutex_);
-    auto entry = sessions_.extract(session->terms.id);
-    if (!entry) continue;
+    // The id may be a resumed session's by now.
+    const auto found = sessions_.find(session->terms.id);
+    if (found == sessions_.end() || found->second.first != session) continue;
+    auto entry = sessions_.extract(found);
     ended_.push_back({session->terms.id, session->terms.owner, reason});
     if (ended_.size() > kRemembered) ended_.pop_front();
     SharedGuard slot = shared_scope_guard([this, held = std::move(entry.mapped().second),
@@ -210,7 +212,7 @@ void Manager::end_overdue(const std::stop_token& stop) {
   for (Deadline next_sweep; Timeout{.stop = stop}.sleep(Milliseconds(250));) {
     for (const auto& session : all()) {
       if (session->note_loss()) {
-        chores_.run([session] {
+        chores_->run([session] {
           if (const auto why = session->why_lost()) session->record("session_lost", {{"detail", *why}});
         });
       }
@@ -225,7 +227,7 @@ void Manager::end_overdue(const std::stop_token& stop) {
     }
     if (Clock::now() < next_sweep || host_.snapshot_folder.empty()) continue;
     next_sweep = Clock::now() + std::chrono::minutes(1);
-    chores_.run([this] { snapshots_.sweep(); });
+    chores_->run([this] { snapshots_.sweep(); });
   }
 }
 
@@ -246,6 +248,7 @@ void Manager::close() {
   lock.unlock();
   closing_.request_stop();
   reaper_ = {};
+  chores_.reset();
   lock.lock();
   // A pause that has begun has killed the session's processes, and its files must not be lost too.
   freed_.wait(lock, [this] { return reserved_ids_.empty(); });

@@ -53,7 +53,7 @@ Snapshot Manager::pause(const std::shared_ptr<Session>& session) {
 
 void Manager::pause_overdue(const std::shared_ptr<Session>& session, const std::string& reason) {
   session->set_pausing(true);
-  chores_.run([this, session, reason] {
+  chores_->run([this, session, reason] {
     try {
       pause(session);
     } catch (const std::exception& error) {
@@ -64,7 +64,7 @@ void Manager::pause_overdue(const std::shared_ptr<Session>& session, const std::
 }
 
 std::shared_ptr<Session> Manager::resume(const Owner& owner, const std::string& id,
-                                         const std::stop_token& stop) {
+                                         const std::stop_token& stop, std::optional<Milliseconds> lifetime) {
   const SharedGuard reserved = reserve_id(id);
   const auto paused = running(owner.name, id) ? std::nullopt : snapshots_.paused_session(owner.name, id);
   if (!paused) return find(owner, id);
@@ -75,7 +75,7 @@ std::shared_ptr<Session> Manager::resume(const Owner& owner, const std::string& 
   terms.limits.max_timeout = std::min(terms.limits.max_timeout, most.max_timeout);
   terms.limits.timeout = std::min(terms.limits.timeout, terms.limits.max_timeout);
   terms.limits.idle = std::min(terms.limits.idle, most.max_idle);
-  terms.limits.lifetime = std::min(terms.limits.lifetime, most.max_lifetime);
+  terms.limits.lifetime = std::min(lifetime.value_or(terms.limits.lifetime), most.max_lifetime);
   terms.limits.max_lifetime = most.max_lifetime;
   terms.limits.snapshot_quota = most.snapshot_quota;
   terms.limits.snapshot_expiry = most.snapshot_expiry;

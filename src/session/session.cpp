@@ -120,6 +120,11 @@ std::optional<std::string> Session::overdue() const {
   return std::nullopt;
 }
 
+bool Session::is_pausing() const {
+  const std::scoped_lock lock(mutex_);
+  return is_pausing_;
+}
+
 void Session::set_pausing(bool is_pausing) {
   const std::scoped_lock lock(mutex_);
   is_pausing_ = is_pausing;

@@ -41,7 +41,7 @@ def test_inspects_checks_pass_but_for_those_that_need_root(client):
     results = json.loads(client("python", FIXTURES / "clients/inspect_checks.py"))
     failed = {name: why for name, why in results.items() if why}
     assert sorted(failed) == ["test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"], failed
-    assert len(results) == 49
+    assert len(results) == 50
 
 
 def test_inspects_editor_and_shell_work_in_an_evaluation(client):

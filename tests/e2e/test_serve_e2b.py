@@ -122,8 +122,9 @@ def test_a_sandbox_is_listed_extended_saved_paused_and_resumed(sandbox):
     assert (sandbox.pause(), sandbox.pause(), sandbox.is_running()) == (True, False, False)
     assert sandbox.get_info().state == e2b.SandboxState.PAUSED
     assert e2b.Sandbox.connect(sandbox.sandbox_id).files.read("kept") == "1"
-    with e2b.Sandbox.create(timeout=1, lifecycle={"on_timeout": "pause", "auto_resume": True}) as lapsing:
+    with e2b.Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True}) as lapsing:
         lapsing.files.write("kept", "2")
+        lapsing.set_timeout(1)
         wait_for(lambda: lapsing.get_info().state == e2b.SandboxState.PAUSED, "the pause")
         assert lapsing.files.read("kept") == "2"
     running = sandbox.commands.run("sleep 600", background=True)

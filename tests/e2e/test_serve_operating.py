@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -141,7 +142,7 @@ def test_an_oversized_mcp_call_gets_an_error_with_its_id(hosted, project, id_com
     message = {"id": "mine"} | call if id_comes == "first" else call | {"id": "mine"}
     over_http = hosted.request("POST", "/mcp", message, {"Content-Type": "application/json"}).json()
     lines = json.dumps(message) + '\n{"jsonrpc": "2.0", "id": 5, "method": "ping"}\n'
-    server = project.start("serve", "--transport=stdio", env={"POOL_SIZE": "0"})
+    server = project.start("serve", "--transport=stdio", env={"POOL_SIZE": "0"}, stdin=subprocess.PIPE)
     over_stdio, pong = map(json.loads, project.finish(server, lines).out.splitlines())
     assert over_http == over_stdio
     assert (over_http["id"], over_http["error"]["code"], pong["id"]) == ("mine", -32600, 5)

@@ -160,7 +160,7 @@ def test_a_templates_folders_start_with_the_images_contents_and_can_be_edited(pr
         f"""FROM mcpsidecar-base:bookworm
 LABEL {TEST_LABEL}=1
 RUN mkdir -p /testbed/src /opt/env /app && cd /testbed && echo old >src/code && ln -s src/code link && \\
-    printf '#!/bin/sh\\\\necho ran\\\\n' >run && chmod +x run && touch -d 2001-02-03 src/code && echo env >/opt/env/file && echo app >/app/file
+    printf '#!/bin/sh\\necho ran\\n' >run && chmod +x run && touch -d 2001-02-03 src/code && echo env >/opt/env/file && echo app >/app/file
 """,
     )
     name = "mcpsidecar-test-testbed:latest"

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "mcpsidecar/http/multipart.hpp"
 #include "mcpsidecar/serve/config.hpp"
 #include "mcpsidecar/serve/documents.hpp"

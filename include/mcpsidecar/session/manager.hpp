@@ -45,8 +45,10 @@ class Manager {
   Snapshot save(Session& session, const std::string& name, const std::stop_token& stop);
   // Kills the session's processes, saves its files, and ends it. If saving fails, it stays.
   Snapshot pause(const std::shared_ptr<Session>& session);
-  // Starts a paused session again under its id. One that is running is returned as it is.
-  std::shared_ptr<Session> resume(const Owner& owner, const std::string& id, const std::stop_token& stop);
+  // Starts a paused session again under its id, by default with the lifetime that it first had. One that is
+  // running is returned as it is.
+  std::shared_ptr<Session> resume(const Owner& owner, const std::string& id, const std::stop_token& stop,
+                                  std::optional<Milliseconds> lifetime = {});
   [[nodiscard]] const SnapshotStore& snapshots() const { return snapshots_; }
   [[nodiscard]] Snapshot snapshot(const Owner& owner, const std::string& id_or_name) const;
 
@@ -96,7 +98,7 @@ class Manager {
   Pool pool_;
   Tasks removals_{8};
   // Pauses at a timeout, and other work that must not hold the reaper up.
-  Tasks chores_{4};
+  std::optional<Tasks> chores_{4};
   std::jthread reaper_;
 };
 

@@ -78,6 +78,7 @@ class Session {
   [[nodiscard]] std::optional<std::string> overdue() const;
   // While this is set, nothing but a snapshot starts, and the session is not overdue.
   void set_pausing(bool is_pausing);
+  [[nodiscard]] bool is_pausing() const;
   // Gives the session another sandbox, or ends it if `containers` is null. Returns the sandbox to remove: the
   // previous one, or `containers` if the session had already ended.
   std::shared_ptr<SessionContainers> replace(std::shared_ptr<SessionContainers> containers);
