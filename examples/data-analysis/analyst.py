@@ -6,6 +6,9 @@
 It needs OPENAI_API_KEY, and the three E2B variables of docs/e2b.md. Its figures are saved as figure-N.png.
 """
 
+# The E2B SDKs are only partly annotated.
+# pyright: standard
+
 import base64
 import itertools
 import sys

@@ -44,8 +44,8 @@ class DockerPlacement final : public Placement {
   std::string why_lost(const std::string& errors, Deadline /*when*/) override {
     CommandResult events;
     try {
-      events = try_docker({.argv = {"events", "--since=1m", "--until=0s", "--filter=container=" + name_,
-                                    "--format={{.Action}}"},
+      events = try_docker({.argv = {"events", "--since=1m", "--until=" + utc_timestamp(),
+                                    "--filter=container=" + name_, "--format={{.Action}}"},
                            .timeout = std::chrono::seconds(3)});
     } catch (const Error&) {
       return errors + "; the Docker engine doesn't answer";

@@ -57,6 +57,25 @@ std::string plain_name(std::string_view name) {
   return plain;
 }
 
+// Claude Code adds system messages to a conversation that depend on timing, such as one after a slow command.
+// Its mark for the prompt cache then moves to that message.
+void drop_reminders(Json& body) {
+  if (!member(body, "messages").is_array()) return;
+  Json kept = Json::array();
+  bool has_answer = false;
+  for (Json& message : body["messages"]) {
+    has_answer = has_answer || member(message, "role") == "assistant";
+    if (has_answer && member(message, "role") == "system") continue;
+    if (member(message, "content").is_array()) {
+      for (Json& block : message["content"]) {
+        if (block.is_object()) block.erase("cache_control");
+      }
+    }
+    kept.push_back(std::move(message));
+  }
+  body["messages"] = std::move(kept);
+}
+
 }  // namespace
 
 RequestNormalizer::RequestNormalizer(const Strings& ignored, const spec::AgentPreset* agent)
@@ -162,6 +181,7 @@ Json RequestNormalizer::of(Json request, Strings& ids) const {
       request["json"].erase(label);
   }
   if (is_for_agent_ && member(request, "kind") == "model" && request.contains("json")) {
+    drop_reminders(request["json"]);
     record::for_each_tool_result(request["json"], [](Json& item) {
       const record::ToolResult result = record::read_tool_result(item);
       item = {{"result_of", result.id},

@@ -97,9 +97,11 @@ def test_a_timeout_kills_that_commands_whole_tree_and_nothing_else(session):
 def test_output_is_exact_or_said_to_be_cut(session):
     binary = session.run(r"printf 'a\377\0b'")
     assert (binary["stdout"], base64.b64decode(binary["stdout_base64"])) == ("a\ufffd\0b", b"a\xff\0b")
-    long = session.run("head -c 30000000 /dev/zero | tr '\\0' x; echo tail >&2")
-    assert (len(long["stdout"]), long["stdout_bytes"], long["truncated"], long["stderr"]) == (
-        1 << 20,
+    long = session.run("echo start; head -c 29999990 /dev/zero | tr '\\0' x; echo end; echo tail >&2")
+    start, kept, note, end = long["stdout"].splitlines()
+    assert (start, end[-4:], note) == ("start", "xend", f"[{30_000_000 - len(kept) - len(end) - 7} bytes left out]")
+    assert (0 <= (1 << 20) - len(long["stdout"]) < 64, long["stdout_bytes"], long["truncated"], long["stderr"]) == (
+        True,
         30_000_000,
         True,
         "tail\n",
@@ -204,7 +206,7 @@ def test_a_session_is_as_hardened_as_a_run(session):
         ({"command": []}, (400, "bad_request")),
         ({"command": ["a\0b"]}, (400, "bad_request")),
         ({"command": "true", "timout": 1}, (400, "bad_request")),
-        ({"command": "true", "timeout": 61}, (400, "over_limit")),
+        ({"command": "true", "timeout": "25h"}, (400, "over_limit")),
         ({"command": ["echo", "x" * 200_000]}, (413, "too_large")),
     ],
     ids=["deep", "large", "empty", "NUL", "misspelt", "raised", "long argument"],

@@ -2,10 +2,13 @@
 
 import asyncio
 import base64
+import contextlib
 import http.server
 import io
 import json
+import select
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -16,7 +19,8 @@ import e2b
 import e2b_code_interpreter
 import pytest
 from harness import FIXTURES, ROOT, wait_for
-from server import BOB
+from server import BOB, Server
+from world import write_certificates
 
 pytestmark = [pytest.mark.docker, pytest.mark.sessions]
 
@@ -273,3 +277,48 @@ def test_the_data_analysis_example_answers_and_draws(tmp_path, monkeypatch):
         model.shutdown()
     assert done.stdout.startswith("west "), done.stdout + done.stderr
     assert (tmp_path / "figure-1.png").read_bytes().startswith(b"\x89PNG")
+
+
+class Tunnel(http.server.BaseHTTPRequestHandler):
+    """A stand-in for wildcard DNS: a proxy that takes every host name to one port of loopback."""
+
+    def do_CONNECT(self):
+        self.server.hosts.add(self.path)
+        with socket.create_connection(("127.0.0.1", self.server.target)) as target, contextlib.suppress(OSError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {target: self.connection, self.connection: target}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
+
+
+@pytest.mark.docker_only
+def test_a_domain_takes_the_place_of_both_urls(project):
+    write_certificates(project.path, ["*.sandboxes.test"])
+    server = Server.start(project, MCP_TLS_CERTIFICATE="server.pem", MCP_TLS_KEY="server.pem")
+    script = """
+import httpx, time
+from e2b_code_interpreter import Sandbox
+with Sandbox.create(request_timeout=900) as sandbox:
+    sandbox.run_code("open('page', 'w').write('served')")
+    sandbox.commands.run("python3 -m http.server 3000", background=True)
+    url, token = f"https://{sandbox.get_host(3000)}/page", {"E2B-Traffic-Access-Token": sandbox.traffic_access_token}
+    while (page := httpx.get(url, headers=token)).status_code == 502:
+        time.sleep(0.1)
+    print(page.text, httpx.get(url).status_code, httpx.get(sandbox.download_url("page")).text)
+"""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as tunnel:
+        tunnel.target, tunnel.hosts = server.port, set()
+        threading.Thread(target=tunnel.serve_forever, daemon=True).start()
+        variables = {
+            "E2B_DOMAIN": "sandboxes.test",
+            "E2B_API_KEY": server.token,
+            "HTTPS_PROXY": f"http://127.0.0.1:{tunnel.server_port}",
+            "SSL_CERT_FILE": str(project.path / "ca.pem"),
+        }
+        done = subprocess.run(
+            [sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=900
+        )
+        tunnel.shutdown()
+    assert done.stdout == "served 401 served\n", done.stderr
+    assert {host.partition("-")[0] for host in tunnel.hosts} == {"api.sandboxes.test:443", "3000", "49983", "49999"}
+    server.stop()

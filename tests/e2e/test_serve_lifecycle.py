@@ -56,9 +56,9 @@ def test_a_request_may_lower_a_limit_and_never_raise_one(server):
         {"memory": "1g"},
         {"disk": "1g"},
         {"pids": 999},
-        {"timeout": 61},
-        {"idle_timeout": "1h"},
-        {"lifetime": "5h"},
+        {"timeout": "25h"},
+        {"idle_timeout": "25h"},
+        {"lifetime": "25h"},
         {"network": True},
     ):
         assert server.request("POST", "/sessions", raised).error == (400, "over_limit")
@@ -320,7 +320,7 @@ def test_a_missing_layer_gives_no_session(project):
     server = Server.start(project, **docker_shim(project, without))
     refused = server.request("POST", "/sessions")
     assert (refused.status, b"read_only_root is not in force" in refused.body) == (503, True)
-    assert server.request("GET", "/health").json() == {"status": "ok"}
+    assert b"read_only_root is not in force" in server.request("GET", "/health").body
 
 
 @pytest.mark.docker

@@ -8,6 +8,8 @@ import signal
 import socket
 import threading
 
+import cluster
+import e2b
 import pytest
 from harness import wait_for
 from server import Server, Session
@@ -20,7 +22,9 @@ def two_replicas(project):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         ports = [each.getsockname()[1] for each in (first, second)]
     peers = ",".join(f"localhost:{port}" for port in ports)
-    return [Server.start(project, port=port, MCP_PEERS=peers) for port in ports]
+    return [
+        Server.start(project, port=port, MCP_PEERS=peers, MCP_SNAPSHOT_FOLDER=f"snapshots-{port}") for port in ports
+    ]
 
 
 def test_any_replica_answers_for_any_session(project):
@@ -89,7 +93,7 @@ def test_a_replica_that_is_silent_stopping_or_replaced_is_told_apart(project):
     wait_for(lambda: session.request("GET").json()["state"] == "busy", "the command")
     owner.process.terminate()
     wait_for(lambda: owner.request("GET", "/health").status == 503, "the drain")
-    assert other.request("GET", "/sessions").json() == {"sessions": []}
+    assert [each["id"] for each in other.request("GET", "/sessions").json()["sessions"]] == [direct.described["id"]]
     holder.close()
     owner.process.wait()
 
@@ -106,3 +110,25 @@ def test_a_replica_that_is_silent_stopping_or_replaced_is_told_apart(project):
         stranger.shutdown()
     assert (reply.error, set(heard)) == ((404, "no_such_session"), {None})
     other.stop()
+
+
+def test_snapshots_ports_and_e2bs_routes_reach_the_replica_that_has_them(project, monkeypatch):
+    owner, other = two_replicas(project)
+    session = Session(other, owner.session().described)
+    session.output("echo kept >file")
+    snapshot = session.request("POST", "/snapshots").json()["id"]
+    assert [each["id"] for each in other.request("GET", "/snapshots").json()["snapshots"]] == [snapshot]
+    assert other.session(snapshot=snapshot).output("cat file") == "kept\n"
+    assert [session.request("POST", action).json()["state"] for action in ("/pause", "/resume")] == ["paused", "ready"]
+
+    for name, value in other.e2b_variables.items():
+        monkeypatch.setenv(name, value)
+    sandbox = e2b.Sandbox.connect(session.described["id"])
+    sandbox.files.write("zipped", "through", gzip=True)
+    assert (sandbox.commands.run("cat zipped").stdout, len(e2b.Sandbox.list().next_items())) == ("through", 2)
+    if not cluster.HOME:
+        session.start("python3 -m http.server 3000")
+        host = {"Host": sandbox.get_host(3000)}
+        wait_for(lambda: other.request("GET", "/file", None, host).body == b"kept\n", "the port")
+    for server in (owner, other):
+        server.stop()

@@ -26,7 +26,7 @@ def test_the_official_client_drives_every_tool(project, sdk, mode, transport):
     def text(key):
         return seen[key]["content"][0]["text"]
 
-    assert len(seen["tools"]) == 8
+    assert len(set(seen["tools"]) - {"sandbox_port"}) == 13
     assert [seen[key]["structuredContent"]["path"] for key in ("written", "old name", "file in", "folder in")] == [
         *("/app/notes/a.txt", "/app/b.txt", "/app/one.txt", "/app/shared")
     ]

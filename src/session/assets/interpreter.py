@@ -20,7 +20,7 @@ import termios
 import threading
 import time
 import traceback
-from typing import Any
+from typing import Any, cast
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
@@ -114,9 +114,10 @@ def table_of(value: object) -> dict[str, Any] | None:
     pandas: Any = sys.modules.get("pandas")
     if pandas is None or not isinstance(value, pandas.DataFrame):
         return None
-    shown = value.head(LARGEST_TABLE // max(len(value.columns), 1))
+    frame = cast(Any, value)
+    shown = frame.head(LARGEST_TABLE // max(len(frame.columns), 1))
     table = json.loads(shown.to_json(orient="split", date_format="iso", double_precision=15, default_handler=str))
-    return {"columns": table["columns"], "index": table["index"], "rows": table["data"], "row_count": len(value)}
+    return {"columns": table["columns"], "index": table["index"], "rows": table["data"], "row_count": len(frame)}
 
 
 def ignore(*_: object, **__: object) -> None:
