@@ -35,9 +35,9 @@ class FolderSaver {
     const bool is_folder = entry.kind == TarEntry::Kind::kFolder;
     // Its owner may have taken away their own permission to read it.
     const mode_t readable = entry.mode | (is_folder ? 0500U : 0400U);
-    if (readable != entry.mode) ::fchmodat(folder, name.c_str(), readable, 0);
+    if (readable != entry.mode) std::ignore = ::fchmodat(folder, name.c_str(), readable, 0);
     const ScopeGuard put_back([&] {
-      if (readable != entry.mode) ::fchmodat(folder, name.c_str(), entry.mode, 0);
+      if (readable != entry.mode) std::ignore = ::fchmodat(folder, name.c_str(), entry.mode, 0);
     });
     const Fd file(::openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     if (!file && errno == ENOENT) return;
@@ -59,7 +59,7 @@ class FolderSaver {
 void empty_folder(int folder) {
   for (const std::string& name : names_in(folder)) {
     if (::unlinkat(folder, name.c_str(), 0) == 0) continue;
-    ::fchmodat(folder, name.c_str(), 0700, 0);
+    std::ignore = ::fchmodat(folder, name.c_str(), 0700, 0);
     empty_folder(open_no_links(folder, name, O_RDONLY | O_DIRECTORY).get());
     if (::unlinkat(folder, name.c_str(), AT_REMOVEDIR) != 0) throw_file_error(name);
   }
@@ -76,11 +76,21 @@ void write_with_holes(TarReader& from, const TarEntry& entry, int file) {
   if (::ftruncate(file, offset) != 0) throw_file_error(entry.path);
 }
 
-void set_mode_and_time(int root, const TarEntry& entry) {
-  const std::array<timespec, 2> times{{{0, UTIME_NOW}, {entry.modified, 0}}};
-  ::utimensat(root, entry.path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
-  if (entry.kind != TarEntry::Kind::kLink) ::fchmodat(root, entry.path.c_str(), entry.mode, 0);
-}
+// An entry's folder and its name there. A whole path may be longer than the kernel takes.
+struct EntryPlace {
+  EntryPlace(int root, const fs::path& path)
+      : folder(open_no_links(root, path.parent_path(), O_PATH | O_DIRECTORY)), name(path.filename()) {}
+
+  void set_mode_and_time(const TarEntry& entry) const {
+    const std::array<timespec, 2> times{{{0, UTIME_NOW}, {entry.modified, 0}}};
+    ::utimensat(folder.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+    if (entry.kind != TarEntry::Kind::kLink)
+      std::ignore = ::fchmodat(folder.get(), name.c_str(), entry.mode, 0);
+  }
+
+  const Fd folder;
+  const std::string name;
+};
 
 }  // namespace
 
@@ -95,23 +105,28 @@ void restore_folder(int input, int folder) {
   TarReader from(input, Zstd::kYes);
   std::vector<TarEntry> folders;
   while (const auto entry = from.next()) {
-    const char* path = entry->path.c_str();
+    const EntryPlace place(folder, entry->path);
+    const int parent = place.folder.get();
+    const char* name = place.name.c_str();
     if (entry->kind == TarEntry::Kind::kFolder) {
-      if (::mkdirat(folder, path, 0700) != 0) throw_file_error(path);
+      if (::mkdirat(parent, name, 0700) != 0) throw_file_error(entry->path);
       folders.push_back(*entry);
       continue;
     }
     if (entry->kind == TarEntry::Kind::kLink) {
-      if (::symlinkat(entry->target.c_str(), folder, path) != 0) throw_file_error(path);
+      if (::symlinkat(entry->target.c_str(), parent, name) != 0) throw_file_error(entry->path);
     } else if (entry->kind == TarEntry::Kind::kHardLink) {
-      if (::linkat(folder, entry->target.c_str(), folder, path, 0) != 0) throw_file_error(path);
+      const EntryPlace first(folder, entry->target);
+      if (::linkat(first.folder.get(), first.name.c_str(), parent, name, 0) != 0)
+        throw_file_error(entry->path);
     } else {
-      write_with_holes(from, *entry, open_no_links(folder, path, O_WRONLY | O_CREAT | O_EXCL).get());
+      write_with_holes(from, *entry, open_no_links(parent, name, O_WRONLY | O_CREAT | O_EXCL).get());
     }
-    set_mode_and_time(folder, *entry);
+    place.set_mode_and_time(*entry);
   }
   // Last, since a folder may be read-only, and filling it changes its time.
-  for (const TarEntry& entry : std::views::reverse(folders)) set_mode_and_time(folder, entry);
+  for (const TarEntry& entry : std::views::reverse(folders))
+    EntryPlace(folder, entry.path).set_mode_and_time(entry);
 }
 
 void copy_folder(const fs::path& from, const fs::path& to) {

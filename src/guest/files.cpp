@@ -129,6 +129,9 @@ void get(int root, const std::string& path) {
 
 void remove(int root, const fs::path& path) {
   open_no_links(root, path.parent_path(), O_PATH | O_DIRECTORY);
+  // A folder that can't be removed itself, such as /tmp, must not be emptied first.
+  if (fs::exists(fs::symlink_status("/" / path)) && ::access(("/" / path).parent_path().c_str(), W_OK) != 0)
+    throw_file_error(("/" / path).string());
   if (fs::remove_all("/" / path) == 0) throw_file_error(("/" / path).string(), ENOENT);
 }
 

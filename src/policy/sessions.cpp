@@ -95,6 +95,27 @@ std::optional<std::string> SessionEgress::first_beyond(const SessionEgress& most
   return std::nullopt;
 }
 
+SessionLimits SessionLimits::cut_to(const SessionLimits& most) const {
+  SessionLimits cut = most;
+  cut.cpus = std::min(cpus, most.cpus);
+  cut.memory = std::min(memory, most.memory);
+  cut.disk = std::min(disk, most.disk);
+  cut.pids = std::min(pids, most.pids);
+  cut.max_timeout = std::min(max_timeout, most.max_timeout);
+  cut.timeout = std::min(timeout, cut.max_timeout);
+  cut.idle = std::min(idle, most.max_idle);
+  cut.lifetime = std::min(lifetime, most.max_lifetime);
+  cut.egress = egress;
+  std::erase_if(cut.egress.allowed_domains, [&](const spec::HostRule& rule) {
+    return SessionEgress{{rule}}.first_beyond(most.egress).has_value();
+  });
+  std::erase_if(cut.egress.allowed_addresses, [&](const spec::AddressRule& rule) {
+    return SessionEgress{{}, {rule}}.first_beyond(most.egress).has_value();
+  });
+  cut.network = network && most.network && !cut.egress.allows_nothing();
+  return cut;
+}
+
 const std::vector<std::pair<std::string, SessionTemplate>>& builtin_templates() {
   static const std::vector<std::pair<std::string, SessionTemplate>> kTemplates{
       // With no venv, pip installs into the home folder by itself.

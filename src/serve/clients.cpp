@@ -34,6 +34,8 @@ void Clients::set_tokens(const Config& config) {
       next.push_back(std::make_shared<Client>(Credentials{secret, ports_url, !config.sessions.in_pods}, owner,
                                               manager_, config_.roots.value_or(std::vector<fs::path>())));
     if (same != previous.end()) previous.erase(same);
+    for (const auto& session : manager_.list(owner.name))
+      session->snapshot_quota = owner.rules.limits.snapshot_quota;
   }
   std::unique_lock lock(mutex_);
   clients_ = std::move(next);

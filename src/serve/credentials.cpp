@@ -23,6 +23,8 @@ std::string Credentials::port_token(const std::string& id, std::uint16_t port) c
 
 Json Credentials::describe_port(const std::string& id, std::uint16_t port) const {
   if (!has_ports) throw session::no_ports_in_pods();
+  if (port == kE2bDaemonPort || port == kE2bInterpreterPort)
+    throw RequestError(400, "bad_request", "this port is kept for E2B's SDKs");
   Url url = ports_url();
   url.host = fmt::format("{}-{}.{}", port, id, url.host);
   const std::string token = port_token(id, port);

@@ -24,10 +24,13 @@ Json describe_context(const session::Interpreter& interpreter) {
           {"cwd", interpreter.directory}};
 }
 
-// By column. A table that was cut has none, since it couldn't say so.
+// By column. A table that was cut has none, since it couldn't say so. The sandbox chooses both of its sizes.
 Json table_data(const Json& table) {
+  constexpr size_t kMostValues = 100'000;
   const Json& rows = member(table, "rows");
-  if (member(table, "row_count") != rows.size()) return nullptr;
+  if (member(table, "row_count") != rows.size() ||
+      rows.size() * member(table, "columns").size() > kMostValues)
+    return nullptr;
   Json data = Json::object();
   size_t index = 0;
   for (const Json& name : member(table, "columns")) {
@@ -35,7 +38,8 @@ Json table_data(const Json& table) {
     for (const Json& row : rows) column.push_back(row.is_array() && index < row.size() ? row[index] : Json());
     ++index;
   }
-  return data;
+  // Two columns may share a name.
+  return data.size() == index ? data : Json();
 }
 
 Json result_line(const Json& message) {
@@ -87,6 +91,9 @@ http::Response run_cell(session::Interpreter& interpreter, const session::Cell& 
   if (result.contains("detail"))
     send(error_line(result["outcome"] == "timeout" ? "TimeoutError" : "InterpreterDied", result["detail"],
                     ""));
+  else if (result["state_lost"] == true)
+    output.add("stderr",
+               "mcpsidecar: the interpreter had died before this cell, and its variables with it\n");
   if (result.contains("execution_count"))
     send({{"type", "number_of_executions"}, {"execution_count", result["execution_count"]}});
   return {};

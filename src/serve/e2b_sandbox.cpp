@@ -67,10 +67,11 @@ Environment table_in(const Json& message, const char* key) {
 
 std::optional<PortAddress> sandbox_address(const http::Request& request) {
   if (const auto by_host = PortAddress::of(request))
-    return by_host->port == kDaemonPort || by_host->port == kInterpreterPort ? by_host : std::nullopt;
+    return by_host->port == kE2bDaemonPort || by_host->port == kE2bInterpreterPort ? by_host : std::nullopt;
   const std::string id = http::header(request.headers, "e2b-sandbox-id");
   if (id.empty() && request.path() != "/files") return std::nullopt;
-  const auto port = parse_unsigned(http::header(request.headers, "e2b-sandbox-port")).value_or(kDaemonPort);
+  const auto port =
+      parse_unsigned(http::header(request.headers, "e2b-sandbox-port")).value_or(kE2bDaemonPort);
   return PortAddress{id, static_cast<std::uint16_t>(std::min<std::uint64_t>(port, UINT16_MAX))};
 }
 
@@ -79,7 +80,7 @@ std::shared_ptr<Client> authenticate(const Clients& clients, const session::Mana
   if (request.path() == "/files" && Query(request).all.contains("signature"))
     return signer_of(clients, manager, address, request);
   // The SDK sends only the traffic token for contexts.
-  const bool is_context = address.port == kInterpreterPort && request.path().starts_with("/contexts");
+  const bool is_context = address.port == kE2bInterpreterPort && request.path().starts_with("/contexts");
   auto client = clients.find([&](const Credentials& each) {
     return secrets_equal(http::header(request.headers, "x-access-token"), each.sandbox_token(address.id)) ||
            (is_context && secrets_equal(http::header(request.headers, "e2b-traffic-access-token"),
@@ -92,8 +93,8 @@ std::shared_ptr<Client> authenticate(const Clients& clients, const session::Mana
 http::Response route_sandbox(const SessionPointer& session, std::uint16_t port,
                              const http::Request& request) {
   if (const auto why = session->why_lost()) throw RequestError(410, "sandbox_lost", *why);
-  if (port == kInterpreterPort) return route_interpreter(session, request);
-  if (port != kDaemonPort)
+  if (port == kE2bInterpreterPort) return route_interpreter(session, request);
+  if (port != kE2bDaemonPort)
     throw RequestError(400, "bad_request",
                        "a sandbox's own ports are served only at the host name PORT-ID.DOMAIN");
   const auto [service, method] = split_once(request.path().substr(1), '/');

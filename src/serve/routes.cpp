@@ -82,6 +82,7 @@ http::Response route_sessions(session::Manager& manager, const session::Owner& o
       return described();
     });
   }
+  if (rest == "pause" && manager.describe(owner, id)["state"] == "paused") return described();
   const auto session = manager.find(owner, id);
   if (auto response = route_files(session, rest, request)) return std::move(*response);
   if (auto response = route_commands(session, rest, request, owner.rules.max_output))

@@ -142,12 +142,16 @@ std::shared_ptr<BackgroundCommand::Reader> BackgroundCommands::start(const Comma
   if (!input.empty()) started->running()->input().send(input);
   if (!has_more_input) started->running()->input().close();
   auto reader = std::make_shared<BackgroundCommand::Reader>(started, 0);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   started->collector_ = std::jthread([&own = *started](const std::stop_token& stop) { own.collect(stop); });
   const auto has_ended = [](const auto& each) { return each->ending().has_value(); };
   while (std::ranges::count_if(commands_, has_ended) > kEndedKept)
     commands_.erase(std::ranges::find_if(commands_, has_ended));
   commands_.push_back(started);
+  lock.unlock();
+  // So that one which couldn't start is never described as running.
+  if (std::unique_lock own(started->mutex_); started->pid_ == 0)
+    started->changed_.wait(own, [&] { return started->ending_.has_value(); });
   return reader;
 }
 

@@ -75,8 +75,11 @@ class Interpreter::CellRun {
   }
 
   void take_line(std::string_view line) {
-    const Json message = parse_json(line, kMaxJsonDepth, 8 * kLongestLine).value_or(Json());
+    const Json message = parse_json(line, kMaxJsonDepth, 4 * kLongestLine).value_or(Json());
     const std::string type = text_member(message, "type");
+    if (message.is_null())
+      sinks_.message(
+          {{"type", "result"}, {"is_main", false}, {"data", {{"text/plain", "[A result is too large]"}}}});
     if (type == "begin" && !std::exchange(has_begun_, true)) {
       process_.has_begun = true;
       for (const auto& [channel, bytes] : std::exchange(early_output_, {})) sinks_.output(channel, bytes);

@@ -221,7 +221,7 @@ void Manager::end_overdue(const std::stop_token& stop) {
       if (session->why_lost())
         end({session}, "lost", false);
       else if (session->terms.pauses_at_timeout)
-        pause_overdue(session, *reason);
+        pause_later(session);
       else
         end({session}, *reason, false);
     }
@@ -248,6 +248,9 @@ void Manager::close() {
   lock.unlock();
   closing_.request_stop();
   reaper_ = {};
+  for (const auto& session : all()) {
+    if (chores_ && session->terms.pauses_at_timeout && !session->is_pausing()) pause_later(session);
+  }
   chores_.reset();
   lock.lock();
   // A pause that has begun has killed the session's processes, and its files must not be lost too.

@@ -37,11 +37,6 @@ Snapshot Manager::pause(const std::shared_ptr<Session>& session) {
   session->set_pausing(true);
   try {
     session->record("session_pause", Json::object());
-    // First, so that no file changes while it is saved.
-    session->use(Session::Activity::kSnapshot)
-        .containers->sandbox()
-        .link()
-        .kill_all("the session was paused");
     Snapshot saved = snapshots_.save(*session, terms.id, "", {});
     end({session}, "paused");
     return saved;
@@ -51,14 +46,15 @@ Snapshot Manager::pause(const std::shared_ptr<Session>& session) {
   }
 }
 
-void Manager::pause_overdue(const std::shared_ptr<Session>& session, const std::string& reason) {
+void Manager::pause_later(const std::shared_ptr<Session>& session) {
   session->set_pausing(true);
-  chores_->run([this, session, reason] {
+  chores_->run([this, session] {
     try {
       pause(session);
     } catch (const std::exception& error) {
       log::warning("the session {} couldn't be paused, so it ends: {}", session->terms.id, error.what());
-      end({session}, reason, false);
+      end({session}, "pause_failed", false);
+      session->record("session_pause_failed", {{"detail", error.what()}});
     }
   });
 }
@@ -68,17 +64,11 @@ std::shared_ptr<Session> Manager::resume(const Owner& owner, const std::string& 
   const SharedGuard reserved = reserve_id(id);
   const auto paused = running(owner.name, id) ? std::nullopt : snapshots_.paused_session(owner.name, id);
   if (!paused) return find(owner, id);
-  // What the session asked for stays. What it could never choose follows its owner's present rules.
+  // Its owner's rules may have changed since.
   Terms terms = paused->terms;
-  const policy::SessionLimits& most = owner.rules.limits;
   terms.snapshot = id;
-  terms.limits.max_timeout = std::min(terms.limits.max_timeout, most.max_timeout);
-  terms.limits.timeout = std::min(terms.limits.timeout, terms.limits.max_timeout);
-  terms.limits.idle = std::min(terms.limits.idle, most.max_idle);
-  terms.limits.lifetime = std::min(lifetime.value_or(terms.limits.lifetime), most.max_lifetime);
-  terms.limits.max_lifetime = most.max_lifetime;
-  terms.limits.snapshot_quota = most.snapshot_quota;
-  terms.limits.snapshot_expiry = most.snapshot_expiry;
+  terms.limits.lifetime = lifetime.value_or(terms.limits.lifetime);
+  terms.limits = terms.limits.cut_to(owner.rules.limits);
   auto session = start(owner, std::move(terms), paused, stop);
   snapshots_.remove(*paused, "resumed");
   return session;

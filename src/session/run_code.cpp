@@ -147,11 +147,9 @@ Json run_stateful(Session& session, const Json& arguments, const std::stop_token
   Capture shown(kMaxToolOutput);
   Json images = Json::array();
   Bytes total = 0;
-  for (Json& each : outcome["results"]) {
-    const Json data = member(each, "data");
-    const std::string text = text_member(data, "text/plain");
-    shown.add(link::Channel::kStdout, text + "\n");
-    each = {{"is_main", member(each, "is_main")}, {"text", text_prefix(text, kMaxToolOutput)}};
+  for (const Json& each : outcome["results"]) {
+    const Json& data = member(each, "data");
+    shown.add(link::Channel::kStdout, text_member(data, "text/plain") + "\n");
     for (const char* kind : {"image/png", "image/jpeg"}) {
       const std::string bytes = base64_decode(trim(text_member(data, kind))).value_or("");
       const auto type = image_type(bytes);
@@ -174,7 +172,12 @@ Json run_stateful(Session& session, const Json& arguments, const std::stop_token
     text += fmt::format("To keep these variables, pass container_id: {}\n", session.terms.id);
   Json result = mcp::text_result(text, outcome["outcome"] != "ok");
   result["content"].insert(result["content"].end(), images.begin(), images.end());
-  outcome["container_id"] = session.terms.id;
+  outcome.erase("results");
+  outcome.update({{"container_id", session.terms.id}, {"shown", values["stdout"]}});
+  if (Json& error = outcome["error"]; !error.is_null())
+    error = {{"name", text_prefix(text_member(error, "name"), 256)},
+             {"value", text_prefix(text_member(error, "value"), 4096)},
+             {"traceback", values["stderr"]}};
   result["structuredContent"] = std::move(outcome);
   return result;
 }

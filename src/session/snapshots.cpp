@@ -59,6 +59,28 @@ std::vector<Snapshot> snapshots_in(const fs::path& folder) {
 
 bool has_expired(const Snapshot& snapshot) { return snapshot.expires_utc <= utc_timestamp(); }
 
+void check_quota(const Session& session, Bytes used, Bytes size) {
+  if (const Bytes quota = session.snapshot_quota; used + size > quota) {
+    throw RequestError(413, "snapshot_quota",
+                       fmt::format("the session's files don't fit in this token's {} for snapshots and "
+                                   "paused sessions, of which {} is in use",
+                                   format_size(quota), format_size(used)));
+  }
+}
+
+// Saves nothing. The session's processes still run, so a file may change meanwhile.
+void check_fit(Session& session, const Strings& folders, Bytes used) {
+  Bytes size = 0;
+  for (const std::string& folder : folders) {
+    try {
+      session.download({link::files::kSave, folder},
+                       [&](std::string_view bytes) { check_quota(session, used, size += bytes.size()); });
+    } catch (const RequestError& error) {
+      if (error.code != "file_changed") throw;
+    }
+  }
+}
+
 void sync_to_disk(const fs::path& path) {
   if (::fsync(open_file(path, O_RDONLY).get()) != 0) throw system_error("write", path.string());
 }
@@ -107,19 +129,18 @@ Snapshot SnapshotStore::save(Session& session, const std::string& id, const std:
   const std::vector<Snapshot> others = list(terms.owner);
   Bytes used = 0;
   for (const Snapshot& other : others) used += other.size;
-  const RequestError over_quota(
-      413, "snapshot_quota",
-      fmt::format("this token may keep {} snapshots and paused sessions, of {} in all; delete one first",
-                  kMostSnapshots, format_size(terms.limits.snapshot_quota)));
-  if (others.size() >= kMostSnapshots) throw RequestError(over_quota);
+  if (others.size() >= kMostSnapshots)
+    throw RequestError(413, "snapshot_quota",
+                       fmt::format("this token may keep {} snapshots and paused sessions; delete one first",
+                                   kMostSnapshots));
+  const Strings folders = use.containers->writable_folders();
+  if (id == terms.id) {
+    check_fit(session, folders, used);
+    use.containers->sandbox().link().kill_all("the session was being paused");
+  }
   const auto now = std::chrono::system_clock::now();
-  Snapshot snapshot{id,
-                    name,
-                    terms,
-                    use.containers->writable_folders(),
-                    0,
-                    utc_timestamp(now),
-                    utc_timestamp(now + terms.limits.snapshot_expiry)};
+  Snapshot snapshot{
+      id, name, terms, folders, 0, utc_timestamp(now), utc_timestamp(now + terms.limits.snapshot_expiry)};
   const fs::path folder = folder_of(terms.owner);
   const fs::path draft = folder / (std::string(kSnapshotDraft) + random_hex(8));
   make_directories(draft);
@@ -132,7 +153,7 @@ Snapshot SnapshotStore::save(Session& session, const std::string& id, const std:
     const Fd file = open_file(archive_in(draft, i), O_WRONLY | O_CREAT | O_EXCL);
     const auto store = [&](std::string_view bytes) {
       snapshot.size += bytes.size();
-      if (used + snapshot.size > terms.limits.snapshot_quota) throw RequestError(over_quota);
+      check_quota(session, used, snapshot.size);
       write_all(file.get(), bytes, "the snapshot");
     };
     session.download({link::files::kSave, snapshot.folders[i]}, store, stop);

@@ -88,6 +88,9 @@ Json snapshot_action(Manager& manager, const Owner& owner, const Json& arguments
                      const std::stop_token& stop) {
   const std::string action = arguments["action"];
   const std::string id = text_member(arguments, "container_id");
+  if (const char* needed = action == "delete" ? "snapshot" : "container_id";
+      action != "list" && !arguments.contains(needed))
+    throw RequestError(400, "bad_request", fmt::format("to {}, give `{}`", action, needed));
   if (action == "save")
     return manager.save(*manager.find(owner, id), text_member(arguments, "snapshot"), stop).describe();
   if (action == "pause") return manager.pause(manager.find(owner, id)).describe();

@@ -30,6 +30,7 @@ def test_a_command_is_listed_fed_signalled_and_read_from_where_its_client_left(s
     assert (last["state"], last["outcome"], last["exit_code"], last["stdout"]) == ("ended", "exited", 7, "caught\n")
     schema = session.server.request("GET", "/openapi.json").json()["components"]["schemas"]["Command"]
     jsonschema.validate(last, schema | {"additionalProperties": False})
+    assert session.request("POST", "/commands", {"command": ["absent"]}).json()["outcome"] == "not_started"
     assert session.request("POST", command + "/input", {"text": "late"}).error == (409, "command_ended")
     assert session.request("DELETE", session.start("setsid sleep 600 & sleep 600")).json()["outcome"] == "cancelled"
 
@@ -134,7 +135,7 @@ def test_files_are_reached_wherever_commands_reach_them(session):
     put("/tmp/script", "&executable=false").json()
     listed = {each["path"]: each for each in session.request("GET", "/listing?path=/tmp").json()["entries"]}
     assert (listed["script"]["mode"], listed["link"]["target"]) == (0o644, "/tmp/script")
-    assert session.request("DELETE", "/files?path=/tmp/link").status == 204
+    assert [session.request("DELETE", "/files?path=" + path).status for path in ("/tmp", "/tmp/link")] == [403, 204]
     read = session.server.tool("read_file_sandbox", container_id=session.described["id"], path="/tmp/script")
     assert read["result"]["content"][0]["text"] == "new"
 

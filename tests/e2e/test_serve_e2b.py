@@ -211,6 +211,9 @@ def test_the_code_interpreter():
         assert (first.text, "".join(first.logs.stdout), first.execution_count) == ("aa", "a\n", 2)
         assert sandbox.run_code("pd.DataFrame({'a': [1, 2]})").results[0].data == {"a": [1, 2]}
         assert base64.b64decode(sandbox.run_code("plt.plot([1])\nplt.show()").results[0].png).startswith(b"\x89PNG")
+        forged = "{'columns': list(range(4000)), 'rows': [0] * 4000, 'row_count': 4000}"
+        line = f"import json, os\nos.write(6, json.dumps({{'type': 'result', 'table': {forged}}}).encode() + b'\\n');"
+        assert sandbox.run_code(line).results[0].data is None
         assert sandbox.run_code("1 / 0").error.name == "ZeroDivisionError"
         assert sandbox.run_code("echo $A", language="bash", envs={"A": "b"}).logs.stdout[0].startswith("b")
         with pytest.raises(e2b.TimeoutException):

@@ -38,7 +38,12 @@ def test_variables_last_and_a_result_has_output_value_and_error(notebook):
     assert (failed["outcome"], failed["error"]["name"], failed["stdout"]) == ("error", "ZeroDivisionError", "")
     assert "return 1 / 0" in failed["error"]["traceback"]
     assert "interactiveshell" not in failed["error"]["traceback"]
-    for code, name in [("def (", "SyntaxError"), ("input()", "EOFError"), ("raise SystemExit(3)", "SystemExit")]:
+    for code, name in [
+        ("def (", "SyntaxError"),
+        ("input()", "EOFError"),
+        ("exit()", "SystemExit"),
+        ("raise ValueError('x' * 20_000_000)", "ValueError"),
+    ]:
         assert notebook.cell(code)["error"]["name"] == name
     assert notebook.cell("x", context="other")["error"]["name"] == "NameError"
     assert value_of(notebook.cell("x")) == "41"
@@ -58,6 +63,16 @@ def test_tables_and_figures_are_results(notebook):
     figures = notebook.cell(plot)["results"]
     assert [base64.b64decode(each["data"]["image/png"])[:4] for each in figures] == [b"\x89PNG"] * 2
     assert notebook.cell("pass")["results"] == []
+    assert notebook.cell("plt.title('$10% of $')\nplt.show()")["error"]["name"] == "ValueError"
+    odd = notebook.cell("pd.DataFrame({'a': [b'\\x89'], 'b': [1.234567890123e-12], 'c': [10**30]})")["results"][0]
+    assert odd["table"]["rows"] == [["b'\\x89'", 1.234567890123e-12, str(10**30)]]
+    for large in (
+        "pd.DataFrame({'t': ['x' * 2000] * 10000})",
+        "list(range(3_000_000))",
+        "[10**400]",
+        "'x' * 20_000_000",
+    ):
+        assert 10 < len(value_of(notebook.cell(large))) < 1 << 20
 
 
 def test_an_interrupt_and_a_timeout_keep_the_variables_and_a_restart_or_a_death_says_that_they_are_gone(notebook):

@@ -61,7 +61,7 @@ def test_tokens_and_templates_reload_and_a_broken_file_changes_nothing(project):
         assert (dropped.request("GET").status, server.request("GET", "/sessions").status) == (200, 401)
 
     base = "python:3.12-slim" if "KUBECONFIG" in project.environment else "mcpsidecar-base:bookworm"
-    rotated = [{"name": "alice", "token": "alices-new-token"}]
+    rotated = [{"name": "alice", "token": "alices-new-token", "snapshotQuota": 0}]
     project.write(
         "serve.json",
         json.dumps({"auth": {"tokens": rotated}, "sandbox": {"templates": {"new": {"base": base, "workdir": "/tmp"}}}}),
@@ -70,6 +70,7 @@ def test_tokens_and_templates_reload_and_a_broken_file_changes_nothing(project):
     assert alice.request("GET", "/sessions").status == 401
     alice = replace(server, token="alices-new-token")
     assert replace(kept, server=alice).output("echo alices-new-token") == "alices-new-token\n"
+    assert replace(kept, server=alice).request("POST", "/snapshots").error == (413, "snapshot_quota")
     assert alice.session(image="new").output("pwd") == "/tmp\n"
     wait_for(lambda: server.audit("session_end"), "the removed token's session to end")
     assert [(entry["owner"], entry["reason"]) for entry in server.audit("session_end")] == [("bob", "token_removed")]

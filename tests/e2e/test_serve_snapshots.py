@@ -16,6 +16,7 @@ MAKE = r"""
 python3 -m venv --without-pip ~/venv && echo 'print(42)' >~/venv/lib/$(ls ~/venv/lib)/site-packages/answer.py
 mkdir -p closed/inner && echo a >closed/inner/file && ln closed/inner/file hard && ln -s /etc/passwd outward
 echo b >"$(printf 'odd \377\nname')" && truncate -s 1G sparse && touch -d 2001-02-03 old /tmp/t /var/tmp/v /workspace/w
+python3 -c "import os; [(os.mkdir('d' * 200), os.chdir('d' * 200)) for _ in range(30)]; open('deep', 'w')"
 chmod 0 old && chmod 555 closed/inner && chmod 100 closed
 """
 DESCRIBE = r"""
@@ -51,9 +52,12 @@ def test_a_paused_session_frees_its_sandbox_and_outlives_its_server(project):
     assert session.request("POST", "/exec", {"command": "true"}).error == (409, "session_paused")
     lapsing = server.session(on_timeout="pause", lifetime=2)
     wait_for(lambda: lapsing.request("GET").json()["state"] == "paused", "the pause")
+    at_shutdown = server.session(on_timeout="pause")
     server.stop()
 
-    server = Server.start(project)
+    server = Server.start(project, MAX_CONTAINER_MEMORY="384m")
+    assert replace(at_shutdown, server=server).request("POST", "/resume").json()["memory"] == 384 << 20
+    replace(at_shutdown, server=server).request("DELETE")
     session = replace(session, server=server)
     assert [each["state"] for each in server.request("GET", "/sessions?label=job=1").json()["sessions"]] == ["paused"]
     with ThreadPoolExecutor() as pool:
@@ -69,9 +73,10 @@ def test_a_quota_refuses_without_losing_the_session_and_snapshots_expire(project
     server = Server.start(project, SNAPSHOT_QUOTA="1m", SNAPSHOT_EXPIRY_SECONDS="3", MCP_SNAPSHOT_FOLDER="kept")
     session = server.session()
     session.output("head -c 700000 /dev/urandom >big")
+    command = session.start("sleep 600")
     saved = session.request("POST", "/snapshots").json()
     assert [session.request("POST", part).error for part in ("/snapshots", "/pause")] == [(413, "snapshot_quota")] * 2
-    assert session.output("wc -c <big") == "700000\n"
+    assert (session.output("wc -c <big"), session.request("GET", command).json()["state"]) == ("700000\n", "running")
     assert [each.name for each in (project.path / "kept/token-default").iterdir()] == [saved["id"]]
     wait_for(lambda: server.request("GET", "/snapshots/" + saved["id"]).status == 404, "it to expire")
     server.stop()

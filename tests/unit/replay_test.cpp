@@ -155,5 +155,25 @@ TEST_F(Replay, OfAnAgentComparesHowEachCommandEndedAndNotItsOutputOrTheKernel) {
   EXPECT_EQ(reply_to(of_agent, turn("7.0", "passed in 0.4s", false)), "done");
 }
 
+TEST_F(Replay, OfAnAgentIgnoresAReminderThatFollowsASlowCommand) {
+  const auto turn = [](const std::string& last_messages) {
+    Json request =
+        request_with(R"({"messages": [{"role": "assistant", "content": "a"}, )" + last_messages + "]}");
+    request["kind"] = "model";
+    return request;
+  };
+  record(turn(R"({"role": "user", "content": [{"text": "b", "cache_control": {}}]})"));
+  const spec::AgentPreset agent;
+  Recording of_agent = recording({}, &agent);
+  EXPECT_EQ(
+      reply_to(of_agent,
+               turn(R"({"role": "user", "content": [{"text": "b"}]}, {"role": "user", "content": "c"})")),
+      "(no match)");
+  EXPECT_EQ(
+      reply_to(of_agent,
+               turn(R"({"role": "user", "content": [{"text": "b"}]}, {"role": "system", "content": "c"})")),
+      "done");
+}
+
 }  // namespace
 }  // namespace mcpsidecar::replay

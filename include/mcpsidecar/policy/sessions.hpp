@@ -40,6 +40,8 @@ struct SessionLimits {
   Bytes snapshot_quota = 2 * kGiB;
   Milliseconds snapshot_expiry = std::chrono::days(7);
 
+  // These limits, lowered to `most` where they are above it. What no session can choose is taken from `most`.
+  [[nodiscard]] SessionLimits cut_to(const SessionLimits& most) const;
   // Whether a sandbox made for these limits also fits `other`. The time limits don't affect the sandbox.
   [[nodiscard]] bool same_sandbox(const SessionLimits& other) const {
     return cpus == other.cpus && memory == other.memory && disk == other.disk && pids == other.pids &&

@@ -10,6 +10,10 @@ namespace mcpsidecar::serve {
 // The query parameter, the cookie and the header that may carry a port's token.
 inline constexpr const char* kPortToken = "mcpsidecar_token";
 inline constexpr const char* kPortTokenHeader = "x-mcpsidecar-token";
+// The port that E2B's SDKs name for commands and files, and the one for the interpreter. The host answers
+// both.
+inline constexpr std::uint16_t kE2bDaemonPort = 49983;
+inline constexpr std::uint16_t kE2bInterpreterPort = 49999;
 
 // A client's token, and the narrower tokens that are derived from it, each for one session. None is stored,
 // so every replica can check them, and they all stop working when the client's token does.

@@ -8,9 +8,6 @@
 // a RequestError to refuse a request.
 namespace mcpsidecar::serve::e2b {
 
-// The port that an SDK names for commands and files, and the one for the interpreter.
-inline constexpr std::uint16_t kDaemonPort = 49983;
-inline constexpr std::uint16_t kInterpreterPort = 49999;
 inline constexpr std::chrono::seconds kUsualLifetime(300);
 
 bool is_control(const http::Request& request);

@@ -57,7 +57,7 @@ class Manager {
   [[nodiscard]] size_t busy() const;
   [[nodiscard]] const Pool& pool() const { return pool_; }
 
-  // Ends every session, and refuses new ones.
+  // Ends every session, or pauses it if it asked for that at a timeout, and refuses new ones.
   void close();
 
  private:
@@ -79,7 +79,8 @@ class Manager {
   [[nodiscard]] std::shared_ptr<Session> running(const std::string& owner, const std::string& id) const;
   [[nodiscard]] std::vector<std::shared_ptr<Session>> all() const;
   void end_overdue(const std::stop_token& stop);
-  void pause_overdue(const std::shared_ptr<Session>& session, const std::string& reason);
+  // If the pause fails, the session ends.
+  void pause_later(const std::shared_ptr<Session>& session);
 
   const Host host_;
   mutable std::mutex mutex_;

@@ -39,6 +39,8 @@ class Session {
         terms(std::move(its_terms)) {}
 
   const Terms terms;
+  // Its owner's present quota, which a reload may change.
+  std::atomic<Bytes> snapshot_quota{terms.limits.snapshot_quota};
   Transcript transcript;
   // Held during a reset or a pause.
   std::mutex changing;

@@ -30,6 +30,7 @@ class SnapshotStore {
 
   explicit SnapshotStore(const Host& host) : host_(host) {}
 
+  // With the session's own id, this is a pause: its processes are killed once its files are known to fit.
   Snapshot save(Session& session, const std::string& id, const std::string& name,
                 const std::stop_token& stop);
   void restore(const Snapshot& snapshot, Session& session) const;

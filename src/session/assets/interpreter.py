@@ -28,7 +28,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 # The host reads lines of up to 16 MiB.
-LARGEST_RESULT = 15 << 20
+LARGEST_FORMAT = 10 << 20
+LARGEST_TABLE_SIZE = 4 << 20
+LONGEST_TEXT = 1 << 19
 LARGEST_TABLE = 100_000
 LONGEST_WAIT_FOR_OUTPUT = 30
 
@@ -42,6 +44,8 @@ class Host:
         self.outputs = [os.dup(1), os.dup(2)]
         os.closerange(3, 5)
         self.pid = os.getpid()
+        # What IPython has caught during this cell, such as while it drew a figure.
+        self.caught: list[BaseException] = []
         self.lock = threading.Lock()
         self.in_cell = self.is_sending = self.is_interrupted = False
 
@@ -66,9 +70,6 @@ class Host:
         if os.getpid() != self.pid:
             return
         line = json.dumps({"type": kind, **fields}, default=str, ensure_ascii=False).encode(errors="replace")
-        if len(line) > LARGEST_RESULT:
-            note = f"[A result of {len(line)} bytes was left out]"
-            line = json.dumps({"type": "result", "is_main": False, "data": {"text/plain": note}}).encode()
         self.await_output()
         # An interrupt must not cut a line in two.
         is_main_thread = threading.current_thread() is threading.main_thread()
@@ -83,11 +84,23 @@ class Host:
 
     def send_result(self, formats: dict[str, Any], value: object = None, *, is_main: bool = False) -> None:
         data = {kind: as_json(each) for kind, each in formats.items()}
-        if type(value) in (dict, list):
-            with contextlib.suppress(TypeError, ValueError, RecursionError):
-                data.setdefault("application/json", json.loads(json.dumps(value, allow_nan=False)))
-        table = table_of(value)
-        self.send("result", is_main=is_main, data=data, **({"table": table} if table else {}))
+        note = "".join(
+            f"\n[Its {kind} is too large]"
+            for kind in data
+            if size_of(data[kind]) > LARGEST_FORMAT and kind != "text/plain"
+        )
+        text = shortened(str(data.get("text/plain", ""))) + note
+        data = {kind: each for kind, each in data.items() if size_of(each) <= LARGEST_FORMAT} | (
+            {"text/plain": text} if text else {}
+        )
+        # These two only add to the formats, so a value that doesn't convert goes without them.
+        more = {}
+        with contextlib.suppress(Exception):
+            if type(value) in (dict, list) and len(json.dumps(value)) <= LONGEST_TEXT:
+                data.setdefault("application/json", as_json(value))
+            if (table := table_of(value)) and size_of(table) <= LARGEST_TABLE_SIZE:
+                more["table"] = table
+        self.send("result", is_main=is_main, data=data, **more)
 
     def send_error(self, error: BaseException) -> None:
         # The frames before the first cell's are ours and IPython's.
@@ -98,26 +111,48 @@ class Host:
             frames = frames.tb_next
         summary = traceback.TracebackException(type(error), error, frames)
         summary.stack[:] = [frame for frame in summary.stack if frame.filename != "<string>"]
-        self.send("error", name=type(error).__name__, value=str(error), traceback="".join(summary.format()))
+        self.send(
+            "error",
+            name=type(error).__name__,
+            value=shortened(str(error)),
+            traceback=shortened("".join(summary.format())),
+        )
 
 
-def as_json(value: object) -> object:
-    """Bytes become base64, and NaN, which JSON lacks, becomes null."""
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+def size_of(value: object) -> int:
+    return len(json.dumps(value))
+
+
+def shortened(text: str) -> str:
+    half = LONGEST_TEXT // 2
     return (
-        value if isinstance(value, str) else json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+        text
+        if len(text) <= LONGEST_TEXT
+        else f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
     )
 
 
-def table_of(value: object) -> dict[str, Any] | None:
+def as_json(value: object) -> object:
+    """Bytes become base64, NaN becomes null, and an integer past 64 bits becomes text."""
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return json.loads(
+        json.dumps(value, default=str),
+        parse_constant=lambda _: None,
+        parse_int=lambda digits: int(digits) if len(digits) < 19 or abs(int(digits)) < 1 << 63 else digits,
+    )
+
+
+def table_of(value: object) -> object:
     pandas: Any = sys.modules.get("pandas")
     if pandas is None or not isinstance(value, pandas.DataFrame):
         return None
     frame = cast(Any, value)
     shown = frame.head(LARGEST_TABLE // max(len(frame.columns), 1))
-    table = json.loads(shown.to_json(orient="split", date_format="iso", double_precision=15, default_handler=str))
-    return {"columns": table["columns"], "index": table["index"], "rows": table["data"], "row_count": len(frame)}
+    rows = shown.astype(object).where(shown.notna(), None).to_numpy().tolist()
+    return as_json(
+        {"columns": shown.columns.tolist(), "index": shown.index.tolist(), "rows": rows, "row_count": len(frame)}
+    )
 
 
 def ignore(*_: object, **__: object) -> None:
@@ -146,7 +181,14 @@ def make_shell(host: Host) -> InteractiveShell:
             host.send_result(data)
 
     class Shell(InteractiveShell):
-        showtraceback = showsyntaxerror = showindentationerror = enable_gui = init_virtualenv = ignore
+        showsyntaxerror = showindentationerror = enable_gui = init_virtualenv = ignore
+
+        def showtraceback(self, *_: object, **__: object) -> None:
+            if (error := sys.exc_info()[1]) and not host.caught:
+                host.caught.append(error)
+
+        def ask_exit(self) -> None:
+            raise SystemExit
 
     config = Config({"HistoryManager": {"enabled": False}})
     return Shell.instance(config=config, displayhook_class=LastExpression, display_pub_class=Displays)
@@ -156,12 +198,13 @@ def run_cell(host: Host, shell: InteractiveShell, code: str, variables: dict[str
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     count = shell.execution_count
+    host.caught.clear()
     try:
         host.in_cell = True
         host.send("begin")
         result = shell.run_cell(code, store_history=True)
         host.in_cell = False
-        error = result.error_before_exec or result.error_in_exec
+        error = result.error_before_exec or result.error_in_exec or next(iter(host.caught), None)
     except KeyboardInterrupt as interrupt:
         host.in_cell = False
         error = interrupt
