@@ -104,7 +104,8 @@ void restore_folder(int input, int folder) {
   empty_folder(folder);
   TarReader from(input, Zstd::kYes);
   std::vector<TarEntry> folders;
-  while (const auto entry = from.next()) {
+  while (auto entry = from.next()) {
+    if (entry->path.ends_with('/')) entry->path.pop_back();
     const EntryPlace place(folder, entry->path);
     const int parent = place.folder.get();
     const char* name = place.name.c_str();
