@@ -21,14 +21,6 @@ def test_init_writes_a_template_and_replaces_nothing(project):
     )
 
 
-@pytest.mark.docker
-@pytest.mark.heavy
-def test_the_rust_template_builds_and_runs(project):
-    assert project.call("init", "rust").code == 0
-    result = project.call("run")
-    assert (result.code, result.out) == (0, "Hello from the sandbox\n"), result.err
-
-
 def test_the_schema_takes_every_example_and_refuses_a_typo(project):
     schema = json.loads(project.call("schema").out)
     jsonschema.Draft7Validator.check_schema(schema)

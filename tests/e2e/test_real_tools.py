@@ -85,11 +85,16 @@ def test_a_jvm_and_maven_use_the_proxy_and_the_ca(project, world):
 
 
 @pytest.mark.heavy
-def test_aider_makes_and_commits_an_edit(project, world):
+@pytest.mark.parametrize("with_spec", [True, False])
+def test_aider_makes_and_commits_an_edit(project, world, with_spec):
     make_repository(project.path, {"greeting.py": 'print("helo")\n'})
-    shutil.copy(ROOT / "examples/coding-agent/sandbox_spec.toml", project.path)
-    command = ("aider", "--yes-always", "--message", "Fix the typo", "greeting.py")
-    result = project.call("run", *world.flags, "--", *command, env={"OPENAI_API_KEY": "sk-the-real-key"})
+    command = ("agent", "aider", "--disposable", "--fail-on", "refusal", *world.flags, "--")
+    if with_spec:
+        shutil.copy(ROOT / "examples/coding-agent/sandbox_spec.toml", project.path)
+        command = ("run", *world.flags, "--", "aider", "--yes-always")
+    result = project.call(
+        *command, "--message", "Fix the typo", "greeting.py", env={"OPENAI_API_KEY": "sk-the-real-key"}
+    )
     assert (result.code, "1 change, 1 commit" in result.err) == (0, True), result.out + result.err
     assert world.heard("model")[-1]["authorization"] == "Bearer sk-the-real-key"
     assert project.call("runs", "apply").code == 0
@@ -102,6 +107,7 @@ def test_aider_makes_and_commits_an_edit(project, world):
         ("workspace", ""),
         ("python", "https://example.com/: 200\nhttps://example.org/: ProxyError\n"),
         ("node", "https://example.com/: 200\n"),
+        ("rust", "Hello from the sandbox\n"),
         ("agents-sdk", "The stand-in model says 8128.\n"),
     ],
     ids=lambda value: value.partition(":")[0],
