@@ -63,7 +63,7 @@ def test_tables_and_figures_are_results(notebook):
     figures = notebook.cell(plot)["results"]
     assert [base64.b64decode(each["data"]["image/png"])[:4] for each in figures] == [b"\x89PNG"] * 2
     assert notebook.cell("pass")["results"] == []
-    assert notebook.cell("plt.title('$10% of $')\nplt.show()")["error"]["name"] == "ValueError"
+    assert notebook.cell("plt.title('$x^$')\nplt.show()")["error"]["name"] == "ValueError"
     odd = notebook.cell("pd.DataFrame({'a': [b'\\x89'], 'b': [1.234567890123e-12], 'c': [10**30]})")["results"][0]
     assert odd["table"]["rows"] == [["b'\\x89'", 1.234567890123e-12, str(10**30)]]
     for large in (

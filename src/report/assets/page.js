@@ -147,7 +147,7 @@ function allowed() {
     const own = run.allowed.filter((each) => each.topic === topic);
     const rows = own.map(({ text, line, reason }) => [
       text,
-      element("span", "dim", line > 0 ? `line ${line}: ${reason}` : reason),
+      element("span", "dim", line && line > 0 ? `line ${line}: ${reason}` : reason),
     ]);
     return fold(
       [topic, element("span", "dim", ` · ${own.length}`)],
