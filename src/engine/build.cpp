@@ -7,6 +7,8 @@
 
 #include <thread>
 
+#include <nlohmann/json.hpp>
+
 #include "docker.hpp"
 #include "mcpsidecar/base/embedded.hpp"
 #include "mcpsidecar/base/interrupt.hpp"

@@ -75,7 +75,8 @@ class UserFiles {
       throw Error("bring in", path.string(), "it is a link to a login or a key",
                   "credentials are never brought in");
     if (!fs::is_regular_file(path)) throw Error("bring in", path.string(), "it is not a regular file");
-    if ((bytes_ += fs::file_size(path)) > kMaxBroughtBytes)
+    bytes_ += fs::file_size(path);
+    if (bytes_ > kMaxBroughtBytes)
       throw Error("bring in", path.string(),
                   fmt::format("more than {} would go in", format_size(kMaxBroughtBytes)));
     return read_file(path, kMaxBroughtBytes);

@@ -78,7 +78,8 @@ void ToolCallReader::read_choice(const Json& choice, std::vector<ToolCall>& comp
       complete.push_back(std::exchange(*call, {}));
     if (call->id.empty()) call->id = piece.id;
     if (call->name.empty()) call->name = piece.name;
-    if ((partial_bytes_ += piece.arguments.size()) <= kMaxPartialBytes) call->arguments += piece.arguments;
+    partial_bytes_ += piece.arguments.size();
+    if (partial_bytes_ <= kMaxPartialBytes) call->arguments += piece.arguments;
   }
   if (text_member(choice, "finish_reason").empty()) return;
   for (auto each = partial_.begin(); each != partial_.end();) {
@@ -99,7 +100,8 @@ void ToolCallReader::read_block_event(const Json& event, std::vector<ToolCall>& 
   const auto found = partial_.find({0, index_in(index)});
   if (found == partial_.end()) return;
   const std::string piece = text_member(member(event, "delta"), "partial_json");
-  if ((partial_bytes_ += piece.size()) <= kMaxPartialBytes) found->second.arguments += piece;
+  partial_bytes_ += piece.size();
+  if (partial_bytes_ <= kMaxPartialBytes) found->second.arguments += piece;
   if (member(event, "type") == "content_block_stop")
     complete.push_back(std::move(partial_.extract(found).mapped()));
 }

@@ -212,7 +212,8 @@ def test_the_code_interpreter():
         assert sandbox.run_code("pd.DataFrame({'a': [1, 2]})").results[0].data == {"a": [1, 2]}
         assert base64.b64decode(sandbox.run_code("plt.plot([1])\nplt.show()").results[0].png).startswith(b"\x89PNG")
         forged = "{'columns': list(range(4000)), 'rows': [0] * 4000, 'row_count': 4000}"
-        line = f"import json, os\nos.write(6, json.dumps({{'type': 'result', 'table': {forged}}}).encode() + b'\\n');"
+        is_host = "type(each).__qualname__ == 'Host' and type(each).__module__ == '__main__'"
+        line = f"import gc\n[each.send('result', table={forged}) for each in gc.get_objects() if {is_host}];"
         assert sandbox.run_code(line).results[0].data is None
         assert sandbox.run_code("1 / 0").error.name == "ZeroDivisionError"
         assert sandbox.run_code("echo $A", language="bash", envs={"A": "b"}).logs.stdout[0].startswith("b")

@@ -1,5 +1,7 @@
 #include "mcpsidecar/record/actions.hpp"
 
+#include <fmt/format.h>
+
 #include "mcpsidecar/record/journal.hpp"
 #include "mcpsidecar/sidecar/action_log.hpp"
 #include "mcpsidecar/sidecar/meter.hpp"
@@ -101,7 +103,7 @@ TEST(ActionText, KeepsBothEndsAndNoPartOfASecretWhereverItIsCut) {
     Json fields;
     const std::string edge = std::string(at, '.');
     record::set_action_text(fields, "result",
-                            "start" + edge + secret + std::string(100'000, '.') + secret + edge + "end");
+                            fmt::format("start{0}{1}{2}{1}{0}end", edge, secret, std::string(100'000, '.')));
     record::mask_event(fields, Redactor({secret}));
     record::shorten_action_texts(fields);
     const std::string kept = fields["result"];
