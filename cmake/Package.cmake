@@ -12,7 +12,7 @@ install(FILES src/cli/assets/completion.zsh DESTINATION ${share}/zsh/vendor-comp
 install(FILES src/cli/assets/completion.fish DESTINATION ${share}/fish/vendor_completions.d RENAME mcpsidecar.fish)
 install(FILES README.md LICENSE NOTICE.md TYPE DOC)
 # The docs link to nothing else.
-install(DIRECTORY docs examples TYPE DOC PATTERN .docker_sandbox EXCLUDE PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs examples presets TYPE DOC PATTERN .docker_sandbox EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 # The binary holds these libraries, so their notices go with it. Debian keeps each beside its package.
 foreach(package libarchive-dev libboost-dev libc6-dev libcli11-dev libdtl-dev libfmt-dev libpcre2-dev libseccomp-dev
