@@ -1,17 +1,15 @@
 """Times runs beside a bare `docker run --rm` of the same image. Each figure is the median of interleaved rounds."""
 
 import json
-import os
-import re
 import shutil
-import statistics
 import subprocess
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")).resolve()
-Command = list[str | Path]
+from measure import BINARY, BUBBLEWRAP, LABEL, call, image_for, medians, megabytes, show, tree_of
+
+Command = list[str]
 # A tool that is defined in the sidecar, so that a run has both helpers and needs no upstream.
 WITH_HELPERS = 'capabilities = ["network", "mcp_client"]\n'
 # The least that Docker can do for that topology: three containers that run `true`, side by side, on a network of their own.
@@ -22,45 +20,24 @@ docker run --rm $label --network $name "$0" true & docker run --rm $label --netw
 docker network connect $name $name && docker start --attach $name; wait
 docker network rm $name
 """
+# The same for `development`, in which only Squid has a network.
+SIDE_BY_SIDE = """
+for network in bridge none none; do docker run --rm --label=mcpsidecar.bench --network=$network "$0" true & done; wait
+"""
 FLOOD = ["sh", "-c", f"yes {'x' * 99} | head -c 1000000000"]
-
-
-def seconds_of(command: Command, folder: Path) -> float:
-    start = time.monotonic()
-    subprocess.run(
-        command, check=True, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    return time.monotonic() - start
 
 
 def compare(commands: dict[str, Command], rounds: int, folder: Path) -> None:
     """The first is the baseline."""
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(rounds):
-        for name, command in commands.items():
-            shutil.rmtree(folder / ".docker_sandbox", ignore_errors=True)
-            times[name].append(seconds_of(command, folder))
-    baseline = statistics.median(next(iter(times.values())))
-    for name, each in times.items():
-        print(f"{name:<40} {statistics.median(each) * 1000:8.0f} ms {statistics.median(each) / baseline:6.2f} x")
+    quiet = subprocess.DEVNULL
+    run = partial(subprocess.run, check=True, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
+    remove_records = partial(shutil.rmtree, folder / ".docker_sandbox", ignore_errors=True)
+    show(medians({name: partial(run, command) for name, command in commands.items()}, rounds, remove_records))
 
 
 def spec(folder: Path, name: str, text: str) -> tuple[Command, Command]:
     """How to run a command under that spec, and bare in its image."""
-    (folder / name).write_text(text)
-    image = subprocess.check_output([BINARY, "image", "build", name], cwd=folder, text=True).strip()
-    return [BINARY, "run", name, "--"], ["docker", "run", "--rm", "--label=mcpsidecar.bench", image]
-
-
-def tree_of(pid: int) -> list[int]:
-    children = [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
-    return [pid, *(each for child in children for each in tree_of(child))]
-
-
-def megabytes(pid: int, file: str, key: str) -> float:
-    return int(re.findall(rf"^{key}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.MULTILINE)[0]) * 1024 / 1e6
+    return [BINARY, "run", name, "--"], ["docker", "run", "--rm", LABEL, image_for(folder, text, name)]
 
 
 def memory(run: Command, folder: Path) -> None:
@@ -76,8 +53,7 @@ def memory(run: Command, folder: Path) -> None:
         metadata = json.loads(max(folder.glob(".docker_sandbox/runs/*/run-metadata.json")).read_text())
         names = [metadata[f"{role}container_name"] for role in ("", "mcp_sidecar_", "gateway_")]
         workload, sidecar, squid = (
-            tree_of(int(pid))
-            for pid in subprocess.check_output(["docker", "inspect", "--format={{.State.Pid}}", *names]).split()
+            tree_of(int(pid)) for pid in call("docker", "inspect", "--format={{.State.Pid}}", *names).split()
         )
         parts = {
             "host": [process.pid],
@@ -90,7 +66,7 @@ def memory(run: Command, folder: Path) -> None:
             "docker clients": tree_of(process.pid)[1:],
         }
         for name, pids in parts.items():
-            pss, rss = (sum(megabytes(pid, "smaps_rollup", key) for pid in pids) for key in ("Pss", "Rss"))
+            pss, rss = (sum(megabytes(pid, key) for pid in pids) for key in ("Pss", "Rss"))
             print(f"memory of {name:<30} {pss:8.1f} MB proportional {rss:6.1f} MB resident")
         process.communicate(b"\n")
 
@@ -102,7 +78,7 @@ def peak_of(command: Command, folder: Path) -> float:
     ) as process:
         assert process.stderr is not None
         process.stderr.readline()
-        peak = megabytes(process.pid, "status", "VmHWM")
+        peak = megabytes(process.pid, "VmHWM")
         process.communicate(b"\n")
     return peak
 
@@ -116,11 +92,13 @@ def main(folder: Path) -> None:
             "bare docker run --rm": [*bare, "true"],
             "the same with --network=none": [*bare[:2], "--network=none", *bare[2:], "true"],
             "run, without network": [*plain, "true"],
-            "three bare containers and a network": ["sh", "-ec", TOPOLOGY, bare[-1]],
+            "bubblewrap": [*BUBBLEWRAP, "true"],
+            "three bare containers, two without network": ["sh", "-ec", SIDE_BY_SIDE, bare[-1]],
             "development, with Squid and the sidecar": [*linked, "true"],
-            "run, with Squid and the sidecar": [*helped, "true"],
+            "three bare containers and a network": ["sh", "-ec", TOPOLOGY, bare[-1]],
+            "locked, with Squid and the sidecar": [*helped, "true"],
         },
-        9,
+        15,
         folder,
     )
     checks = json.loads(max(folder.glob(".docker_sandbox/runs/*/containment.json")).read_text())

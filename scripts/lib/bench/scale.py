@@ -2,16 +2,13 @@
 
 import http.server
 import json
-import os
-import statistics
-import subprocess
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")).resolve()
+from measure import BINARY, call, median_seconds
+
 CALLS = """
 import http.client, json, sys
 connection = http.client.HTTPConnection("mcp-sidecar", 8000)
@@ -40,13 +37,7 @@ class Tools(http.server.BaseHTTPRequestHandler):
 
 def seconds_of(folder: Path, spec: str, *arguments: str) -> float:
     (folder / "sandbox_spec.toml").write_text(spec)
-    times: list[float] = []
-    for _ in range(3):
-        start = time.monotonic()
-        done = subprocess.run([BINARY, *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-        assert done.returncode == 0, done.stderr
-        times.append(time.monotonic() - start)
-    return statistics.median(times)
+    return median_seconds(lambda: call(BINARY, *arguments, folder=folder), 3)
 
 
 def main(folder: Path, port: int) -> None:

@@ -6,13 +6,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import urllib.request
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-BINARY = "build/mcpsidecar"
+from measure import BINARY, PEER_PROGRAMS, megabytes
+
+SDK_SERVER = [sys.executable, "-B", str(Path(__file__).with_name("constant_server.py"))]
 TOOL = "get_html_element_name"
 ROUNDS, SECONDS, CONNECTIONS = 5, 3, 8
 META = {
@@ -27,16 +30,17 @@ class Server:
     pid: int
     url: str
 
-    def peak_megabytes(self) -> float:
-        return int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
-
 
 @contextmanager
 def serving(*command: str) -> Generator[Server]:
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
-            yield Server(process.pid, next(line.split()[-1] for line in process.stderr if "serving MCP at" in line))
+            origins = (re.search(r"(?:serving MCP at|running on) (http://[\d.:]+)", line) for line in process.stderr)
+            origin = next(found[1] for found in origins if found)
+            # A full pipe would stop the server.
+            threading.Thread(target=process.stderr.read, daemon=True).start()
+            yield Server(process.pid, origin + "/mcp")
         finally:
             process.kill()
 
@@ -87,17 +91,25 @@ def medians(servers: list[Server], revision: str, connections: int, figure: int,
     return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
+def compare_proxies(gateway: Server, folder: Path, stack: ExitStack) -> None:
+    """Each is in front of a sidecar. mcp-proxy has only the older revision."""
+    upstream = [BINARY, "sidecar", "--transport=stdio", f"--audit-log={folder}/stdio.jsonl"]
+    peer = stack.enter_context(serving(f"{PEER_PROGRAMS}/mcp-proxy", "--", *upstream))
+    ours, theirs = medians([gateway, peer], "2025-11-25", CONNECTIONS, 0, folder)
+    print(f"proxied calls a second       sidecar {ours:7.0f}   mcp-proxy {theirs:7.0f}   {ours / theirs:5.1f} x")
+
+
 def main(folder: Path, stack: ExitStack) -> None:
     sidecar = stack.enter_context(serving(BINARY, "sidecar", "--port=0", f"--audit-log={folder}/direct.jsonl"))
-    sdk = stack.enter_context(serving(sys.executable, "-B", "scripts/lib/constant_server.py"))
-    tuned = stack.enter_context(serving(sys.executable, "-B", "scripts/lib/constant_server.py", "tuned"))
+    sdk = stack.enter_context(serving(*SDK_SERVER))
+    tuned = stack.enter_context(serving(*SDK_SERVER, "tuned"))
     for revision in REVISIONS:
         ours, *others = medians([sidecar, sdk, tuned], revision, CONNECTIONS, 0, folder)
         for name, theirs in zip(("by default", "tuned"), others, strict=True):
             print(
                 f"calls a second, {revision}   sidecar {ours:7.0f}   SDK {theirs:7.0f}   {ours / theirs:5.1f} x   SDK {name}"
             )
-    ours, theirs = sidecar.peak_megabytes(), sdk.peak_megabytes()
+    ours, theirs = megabytes(sidecar.pid, "VmHWM"), megabytes(sdk.pid, "VmHWM")
     print(f"peak memory, MB              sidecar {ours:7.1f}   SDK {theirs:7.1f}   {ours / theirs:5.2f} x")
 
     for name, upstream in (("a sidecar", sidecar), ("the SDK's server", sdk)):
@@ -108,6 +120,8 @@ def main(folder: Path, stack: ExitStack) -> None:
         )
         direct, proxied = medians([upstream, gateway], "2026-07-28", 1, 1, folder)
         print(f"median call to {name}, ms: direct {direct:.3f}, proxied {proxied:.3f}, added {proxied - direct:.3f}")
+        if upstream is sidecar:
+            compare_proxies(gateway, folder, stack)
     with (folder / "proxied.jsonl").open() as audit:
         # wrk hangs up on the call that is open when its time is up.
         assert all('"success":true' in line or "Cancelled" in line for line in audit)

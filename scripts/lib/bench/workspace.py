@@ -9,7 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")).resolve()
+from measure import BINARY
+
 ROUNDS, FILES, FILE_SIZE = 5, 50_000, 10_000
 
 

@@ -1,7 +1,6 @@
 """Downloads one file in a sandbox: from a port of the host, and from a container through Squid. Both servers are this script's."""
 
 import json
-import os
 import socket
 import statistics
 import subprocess
@@ -9,12 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-BINARY = Path(os.environ.get("MCPSIDECAR_BINARY", "build/mcpsidecar")).resolve()
-LABEL = "--label=mcpsidecar.bench"
+from measure import BINARY, await_log, call, container, image_for, internal_network
+
 SERVER = """
 import socket, sys
 listener, block = socket.create_server((sys.argv[1], int(sys.argv[2]))), bytes(1 << 20)
-print(flush=True)
+print("listening", flush=True)
 while True:
     with listener.accept()[0] as client:
         size = int(client.recv(9999).split()[1][1:])
@@ -37,10 +36,6 @@ print(json.dumps([[[seconds(address, size) for address in sys.argv[1:]] for _ in
 """
 
 
-def docker(*arguments: str) -> str:
-    return subprocess.check_output(["docker", *arguments], text=True).strip()
-
-
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -54,12 +49,7 @@ def measure(folder: Path, network: str, port: int) -> None:
     }
     flags = [f"--egress-network={network}", "--dns=127.0.0.1", f"--host-port={port}"]
     allowed = "--allow-domain=tunnel.bench.test:80,plain.bench.test"
-    printed = subprocess.check_output(
-        [BINARY, "run", *flags, allowed, "--", "python", "-c", CLIENT, *paths.values()],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+    printed = call(BINARY, "run", *flags, allowed, "--", "python", "-c", CLIENT, *paths.values(), folder=folder)
     large, empty = ([statistics.median(times) for times in zip(*rounds, strict=True)] for rounds in json.loads(printed))
     for name, download, request in zip(paths, large, empty, strict=True):
         rate = (256 << 20) / download / 1e6
@@ -67,26 +57,19 @@ def measure(folder: Path, network: str, port: int) -> None:
 
 
 def main(folder: Path) -> None:
-    (folder / "sandbox_spec.toml").write_text('profile = "development"')
-    image = subprocess.check_output([BINARY, "image", "build"], cwd=folder, text=True).strip()
-    network, port = f"mcpsidecar-bench-{os.getpid()}", free_port()
-    docker("network", "create", "--internal", LABEL, network)
+    image, port = image_for(folder, 'profile = "development"'), free_port()
     aliases = [f"--network-alias={name}.bench.test" for name in ("tunnel", "plain")]
-    in_container = ["docker", "run", "--rm", LABEL, f"--name={network}", f"--network={network}", "--dns=127.0.0.1"]
-    commands = (
-        [sys.executable, "-c", SERVER, "127.0.0.1", str(port)],
-        [*in_container, *aliases, image, "python", "-c", SERVER, "", "80"],
-    )
-    servers = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
-    try:
-        assert all(server.stdout and server.stdout.readline() for server in servers)
-        measure(folder, network, port)
-    finally:
-        servers[0].kill()
-        docker("kill", network)
-        for server in servers:
-            server.communicate()
-        docker("network", "rm", network)
+    with (
+        internal_network() as network,
+        container(f"--network={network}", *aliases, image, "python", "-c", SERVER, "", "80") as by_name,
+        subprocess.Popen([sys.executable, "-c", SERVER, "127.0.0.1", str(port)], stdout=subprocess.PIPE) as on_host,
+    ):
+        try:
+            await_log(by_name, "listening")
+            assert on_host.stdout and on_host.stdout.readline()
+            measure(folder, network, port)
+        finally:
+            on_host.kill()
 
 
 with tempfile.TemporaryDirectory() as temporary:
