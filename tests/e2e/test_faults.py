@@ -1,16 +1,14 @@
-"""Runs that are broken at a random moment. FAULT_RUNS and FAULT_SEED choose how many, and which."""
+"""Runs that are broken at a random moment."""
 
 import collections
 import json
-import os
-import random
 import signal
-import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 import pytest
-from harness import Record, docker, docker_shim, json_lines, processes_naming, python_command, wait_for
+from faults import SHIM, fill_disk, plan, shim_variables, show_counts, small_disk
+from harness import Record, docker, docker_shim, files_holding, json_lines, processes_naming, python_command, wait_for
 
 pytestmark = pytest.mark.docker
 # The outcomes that each may bring about. It may also come too late to matter.
@@ -25,43 +23,33 @@ FAULTS = {
     "fail a docker call": {"setup_failed"},
     "hang a docker call": {"setup_failed"},
 }
-SPEC = 'capabilities = ["network"]\nallowed_domains = ["www.example.com"]\n'
+TOKEN = "ghp_planted7d02b6c5f9e1a438"
+SPEC = """
+capabilities = ["network"]
+allowed_domains = ["www.example.com"]
+[[credentials]]
+name = "github"
+base_url = "https://api.github.com"
+intercept = true
+headers_from_host = { Authorization = "Bearer ${GITHUB_TOKEN}" }
+paths = ["/echo/allowed/*"]
+"""
 WORKLOAD = """
     import contextlib
     mark, outside = sys.argv[1:]
-    for n in range(12):
+    for n in range(8):
         print("round", n)
         with contextlib.suppress(Exception):
             call_sidecar("echo", mark=f"{mark}-{n}")
-        with contextlib.suppress(Exception):
-            fetch("http://www.example.com/allowed")
-        with contextlib.suppress(Exception):
-            fetch("http://unlisted.test/escaped")
+        for url in ("http://www.example.com/allowed", "http://unlisted.test/escaped",
+                    f"https://api.github.com/echo/allowed/{mark}-{n}", "https://api.github.com/echo/escaped"):
+            with contextlib.suppress(Exception):
+                fetch(url)
         with contextlib.suppress(Exception):
             socket.create_connection((outside, 80), 0.05).sendall(b"GET /escaped HTTP/1.0\\r\\nHost: www.example.com\\r\\n\\r\\n")
         time.sleep(0.05)
     write("/sandbox-output/done", "yes")
 """
-# The calls are numbered by the first folder that each can make.
-SHIM = """
-    [ -n "$FAULT" ] || exec $DOCKER "$@"
-    for ((n = 1; ; n++)); do mkdir "$FAULT_COUNT.$n" 2>/dev/null && break; done
-    if ((n == FAULT_CALL)); then
-      [[ $FAULT == hang* ]] && exec -a "hung-$FAULT_COUNT" sleep 600
-      echo "Error response from daemon: an injected fault" >&2; exit 1
-    fi
-"""
-
-
-@contextmanager
-def small_disk(folder):
-    folder.mkdir(parents=True)
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "faults", folder]).returncode != 0:
-        pytest.skip("mounting a tmpfs needs root")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def records_in(base):
@@ -75,19 +63,20 @@ def strike(fault, process, base):
         for record in records_in(base):
             docker("kill", record.metadata["container_name"].replace("workload", fault.split()[1]), check=False)
     elif fault == "fill the disk":
-        with suppress(OSError):
-            (base / "filler").write_bytes(bytes(4 << 20))
+        fill_disk(base)
     elif fault == "close stdout":
         process.stdout.close()
         process.stdout = None
 
 
 def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
-    seed, count = int(os.environ.get("FAULT_SEED", 1)), int(os.environ.get("FAULT_RUNS", len(FAULTS)))
-    print(f"FAULT_SEED={seed} FAULT_RUNS={count}")
-    chance, upstream, earlier = random.Random(seed), scripted(), len(world.heard("web"))
+    chance, rounds = plan(FAULTS)
+    upstream, earlier = scripted(), {kind: len(world.heard(kind)) for kind in ("web", "echo")}
     project.spec(SPEC + upstream.table())
-    shim = docker_shim(project, SHIM)
+    shim = docker_shim(project, SHIM) | {"GITHUB_TOKEN": TOKEN}
+
+    def heard(kind):
+        return world.heard(kind)[earlier[kind] :]
 
     def start(mark, base, **variables):
         command = [*python_command(WORKLOAD), mark, world.address]
@@ -97,20 +86,18 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
     began = time.monotonic()
     assert project.finish(start("control", project.path / "control")).code == 0
     span = time.monotonic() - began
-    assert any("/allowed" in json.dumps(heard) for heard in world.heard("web")[earlier:])
+    assert "/allowed" in json.dumps(heard("web")) and TOKEN in json.dumps(heard("echo"))
 
     volumes = set(docker("volume", "ls", "--quiet").split())
     with ExitStack() as disks:
         runs = []
-        for number in range(count):
-            fault, base = list(FAULTS)[number % len(FAULTS)], project.path / f"base-{number}"
+        for number, fault in rounds:
+            base = project.path / f"base-{number}"
             if fault == "fill the disk":
                 disks.enter_context(small_disk(base))
-            variables = {"FAULT": fault, "FAULT_CALL": str(chance.randint(1, 9)), "FAULT_COUNT": f"{base}-call"}
+            variables = shim_variables(fault, chance.randint(1, 9), f"{base}-call")
             moment = chance.uniform(0, span)
-            process = start(
-                f"run{number}", base, **(variables | {"MCPSIDECAR_DOCKER_TIMEOUT": "8s"} if "docker" in fault else {})
-            )
+            process = start(f"run{number}", base, **variables)
             time.sleep(moment)
             strike(fault, process, base)
             result = project.finish(process)
@@ -120,12 +107,14 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
         wait_for(lambda: not processes_naming(f"{project.path}/base-"), "the Docker clients of killed runs to end")
         assert project.call("clean").code == 0
         outcomes, ids = collections.Counter(), [f"hung-{project.path}"]
+        sent_to_api = {each["url"] for each in heard("echo")}
         for number, fault, base, result, story in runs:
             reached = {
                 call["arguments"]["mark"]
                 for call in upstream.script.calls()
                 if call["arguments"]["mark"].startswith(f"run{number}-")
             }
+            reached |= {url for url in sent_to_api if f"/run{number}-" in url}
             if not (found := records_in(base)):
                 assert (result.code != 0, reached) == (True, set()), story
                 outcomes[fault, "nothing started"] += 1
@@ -144,12 +133,14 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
             else:
                 assert shown["outcome"] in FAULTS[fault], story
             audited = {call["arguments"]["mark"] for call in json_lines(record.path / "mcp-sidecar-tool-calls.jsonl")}
+            audited |= {call["url"] for call in record.lines("api-calls.jsonl")}
             assert reached <= audited, story
+            assert files_holding(base, TOKEN) == [], story
 
-    print(*(f"{times:4} {fault}: {outcome}" for (fault, outcome), times in sorted(outcomes.items())), sep="\n")
+    show_counts(outcomes)
     assert processes_naming(*ids) == []
     assert set(docker("volume", "ls", "--quiet").split()) <= volumes
-    assert [heard for heard in world.heard("web")[earlier:] if "escaped" in json.dumps(heard)] == []
+    assert "escaped" not in json.dumps(heard("web") + heard("echo"))
 
 
 @pytest.mark.heavy
@@ -158,6 +149,6 @@ def test_40_runs_started_at_once_all_succeed(project, world, scripted):
     command = python_command(
         'show(tool=call_sidecar("echo")["result"]["isError"], page=fetch("http://www.example.com/")[0])'
     )
-    started = [project.start("run", *world.flags, *command) for _ in range(40)]
+    started = [project.start("run", *world.flags, *command, env={"GITHUB_TOKEN": TOKEN}) for _ in range(40)]
     assert [project.finish(process).value() for process in started] == [{"tool": False, "page": 200}] * 40
     assert len(project.records()) == 40
