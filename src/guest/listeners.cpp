@@ -55,17 +55,22 @@ Fd bound_socket(int type, Endpoint endpoint) {
 Listeners::Listeners(link::Outbox& link, Streams& streams)
     : link_(link),
       streams_(streams),
-      epoll_(::epoll_create1(EPOLL_CLOEXEC)),
       open_files_(static_cast<size_t>(::sysconf(_SC_OPEN_MAX))),
-      limit_(std::min(link::kMaxConnections, open_files_ / 8)) {}
+      host_services_{Fd(::epoll_create1(EPOLL_CLOEXEC)), std::min(link::kMaxConnections, open_files_ / 8)},
+      others_{Fd(::epoll_create1(EPOLL_CLOEXEC)), host_services_.limit} {}
 
 bool Listeners::listen(Endpoint endpoint) {
   if (sockets_.contains(endpoint)) return true;
+  const bool is_host_service = endpoint.address == layout::kLocalhost;
+  // A request for a host service that comes through the proxy's port takes a second connection, to that
+  // service's. If the first ones could use up the limit, none of them would ever be answered.
+  if (is_host_service) others_.limit = host_services_.limit * 7 / 8;
+  const Group& group = is_host_service ? host_services_ : others_;
   errno = EMFILE;
   Fd socket = sockets_.size() < open_files_ / 2 ? bound_socket(SOCK_STREAM, endpoint) : Fd();
   epoll_event event{EPOLLIN, {.u64 = (std::uint64_t{endpoint.address} << 16) | endpoint.port}};
   if (!socket || ::listen(socket.get(), SOMAXCONN) != 0 ||
-      ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0)
+      ::epoll_ctl(group.epoll.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0)
     return false;
   sockets_.emplace(endpoint, std::move(socket));
   return true;
@@ -82,17 +87,25 @@ void Listeners::dial(std::uint32_t id, const link::ConnectionEnds& ends) {
 }
 
 void Listeners::add_poll_entries(std::vector<pollfd>& entries) const {
-  if (!sockets_.empty() && streams_.accepted_count() < limit_) entries.push_back({epoll_.get(), POLLIN, 0});
+  for (const Group* group : {&host_services_, &others_}) {
+    if (!sockets_.empty() && streams_.accepted_count() < group->limit)
+      entries.push_back({group->epoll.get(), POLLIN, 0});
+  }
 }
 
 void Listeners::accept(const ReadySet& ready) {
-  if (!ready.contains(epoll_.get())) return;
+  for (const Group* group : {&host_services_, &others_}) {
+    if (ready.contains(group->epoll.get())) accept_from(*group);
+  }
+}
+
+void Listeners::accept_from(const Group& group) {
   std::array<epoll_event, 16> events{};
-  const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+  const int count = ::epoll_wait(group.epoll.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span(events).first(static_cast<size_t>(std::max(count, 0)))) {
     const Endpoint endpoint{static_cast<std::uint32_t>(event.data.u64 >> 16),
                             static_cast<std::uint16_t>(event.data.u64)};
-    if (streams_.accepted_count() >= limit_) return;
+    if (streams_.accepted_count() >= group.limit) return;
     Fd connection(::accept4(sockets_.at(endpoint).get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!connection) continue;
     link_.send(link::FrameType::kConnected, next_id_, link::ConnectionEnds{.destination = endpoint}.encode());

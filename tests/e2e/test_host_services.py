@@ -95,6 +95,22 @@ def test_a_granted_port_carries_plain_tcp_and_no_other_port_is_reached(project):
     assert (len(events), max(event["bytes_sent"] for event in events)) == (602, 20 << 20)
 
 
+def test_more_proxied_requests_than_the_limit_on_connections_all_reach_a_host_service(project):
+    with listening(Web) as service:
+        project.spec('profile = "development"\ncapabilities = ["network"]\nlimits.open_files = 1024')
+        code = f"""
+            waiting = [socket.create_connection(("egress-gateway", 3128), 60) for _ in range(200)]
+            time.sleep(1)
+            for each in waiting:
+                each.sendall(b"GET http://localhost:{service.port}/ HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n")
+            def status(each):
+                with each, each.makefile("rb") as reply:
+                    return reply.read().split()[1].decode()
+            show(statuses=[status(each) for each in waiting])
+        """
+        assert project.python(code, "--host-port", service.port).value() == {"statuses": ["200"] * 200}
+
+
 POST = """
     import urllib.request
     def post(url):

@@ -23,14 +23,21 @@ class Listeners {
   void accept(const ReadySet& ready);
 
  private:
+  // Holds sockets, of which there may be hundreds.
+  struct Group {
+    Fd epoll;
+    // With this many accepted connections of any group, further ones wait in the kernel's queue.
+    size_t limit;
+  };
+
+  void accept_from(const Group& group);
+
   link::Outbox& link_;
   Streams& streams_;
-  // Holds the sockets, of which there may be hundreds.
-  Fd epoll_;
   std::map<Endpoint, Fd> sockets_;
   const size_t open_files_;
-  // Past it, connections wait in the kernel's queue.
-  const size_t limit_;
+  Group host_services_;
+  Group others_;
   std::uint32_t next_id_ = link::kFirstAccepted;
 };
 
