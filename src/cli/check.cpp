@@ -44,13 +44,17 @@ void emit(const policy::Policy& policy, const fs::path& folder) {
 }
 
 std::string as_text(const std::string& file, const std::vector<explain::Statement>& statements) {
-  std::string text = fmt::format("{} is valid.\n", printable(file));
+  const bool is_implied = !fs::exists(file);
+  std::string text =
+      fmt::format("{} {}.\n", printable(file),
+                  is_implied ? "doesn't exist, so only the agent's defaults apply" : "is valid");
   std::string topic;
   for (const auto& statement : statements) {
     if (std::exchange(topic, statement.topic) != statement.topic) text += fmt::format("\n{}\n", topic);
     text += fmt::format("  {:<68}  {}\n", printable(statement.text),
-                        statement.line == 0 ? statement.reason
-                                            : fmt::format("line {}: {}", statement.line, statement.reason));
+                        statement.line <= 0 || is_implied
+                            ? statement.reason
+                            : fmt::format("line {}: {}", statement.line, statement.reason));
   }
   return text;
 }

@@ -82,7 +82,7 @@ int CommandLine::execute(Strings words) {
   }
   if (is_given("runs")) std::ranges::move(std::exchange(run_.command, {}), std::back_inserter(runs_.paths));
   if (!run_.command.empty() && !is_given("run") && !is_given("exec") && !is_given("agent"))
-    throw Error("only `run` and `exec` take a command after `--`");
+    throw Error("only `run`, `agent`, `exec` and `runs` take arguments after `--`");
   if (!action_) {
     fmt::print(stderr, "{}", app_.help());
     return record::kOwnFailure;

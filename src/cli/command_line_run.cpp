@@ -134,8 +134,8 @@ void CommandLine::declare_run() {
                       [this] { return run_workload(run_, host_); });
   declare_workload(run);
   run->get_option("--detach")->needs("--name");
-  auto* demo =
-      run->add_flag("--demo", run_.demo, "Run the bundled agent against a scripted model, with no API key");
+  auto* demo = run->add_flag("--demo", run_.demo,
+                             "Use a scripted model, with no API key. Without a spec, run the bundled agent");
   run->footer(
       "With no spec, a command works on a copy of this folder, with git and no network.\n"
       "--base-directory and --verbose work here too.\n\nExamples:\n"
@@ -153,7 +153,7 @@ void CommandLine::declare_agent() {
       command(app_, "agent", "Run a coding agent on a copy of this folder: agent NAME [-- ARGUMENT...]",
               [this] { return run_agent(run_, host_); });
   AgentFlags& agent = run_.agent;
-  sub->add_option("AGENT", agent.preset, "claude, codex, aider, or a preset of your own")->required();
+  sub->add_option("NAME", agent.preset, "claude, codex, aider, or a preset of your own")->required();
   sub->add_option("--auth", agent.auth, "api_key, which the broker holds, or login, for a subscription")
       ->type_name("KIND");
   sub->add_option("--agent-version", agent.version, "The version of the agent's package")
@@ -188,7 +188,7 @@ void CommandLine::declare_workload(CLI::App* command) {
   command->add_flag("--keep-container", run_.keep_container, "Leave the workload's stopped container");
   command
       ->add_option("--fail-on", run_.fail_on,
-                   "Exit with 125 if the workload succeeds, but one of these came about")
+                   "Exit with 125 if the workload succeeds, but one of these conditions was met")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember(run::fail_on_conditions()))

@@ -14,10 +14,10 @@ void CommandLine::declare_runs() {
                     "A run's folder or its name, or a sandbox's name (default: the latest run)");
     return sub;
   };
-  auto* list = command(*runs, "list", "List them, oldest first", [this] { return runs_list(runs_, host_); });
+  auto* list = command(*runs, "list", "List runs, oldest first", [this] { return runs_list(runs_, host_); });
   auto* show = verb("show", "Say what a run did", runs_show,
                     "  mcpsidecar runs show\n  mcpsidecar runs show --markdown >> \"$GITHUB_STEP_SUMMARY\"");
-  auto* page = verb("report", "Write all of that as one HTML page, and print its path", runs_report,
+  auto* page = verb("report", "Write a run's report as one HTML page, and print its path", runs_report,
                     "  xdg-open \"$(mcpsidecar runs report)\"");
   page->add_option("-o,--output", runs_.output,
                    "Where it goes; - for stdout (default: in reports/, beside the runs)")
@@ -33,11 +33,12 @@ void CommandLine::declare_runs() {
         ->check([](const std::string& key) { return key.empty() ? "it is empty" : ""; })
         ->type_name("FILE");
   command(*runs, "key", "Print the public key that verifies your runs", runs_key);
-  auto* prune = command(*runs, "prune", "Remove old runs. One that either flag spares stays",
-                        [this] { return runs_prune(runs_, host_); });
-  prune->add_option("--older-than", runs_.older_than, "Only runs that started this long ago, such as 30d")
+  auto* prune =
+      command(*runs, "prune", "Remove old runs. With --older-than and --keep, a run stays if either keeps it",
+              [this] { return runs_prune(runs_, host_); });
+  prune->add_option("--older-than", runs_.older_than, "Only runs older than this, such as 30d")
       ->type_name("TIME");
-  prune->add_option("--keep", runs_.keep, "Spare this many of the newest")->type_name("COUNT");
+  prune->add_option("--keep", runs_.keep, "Keep this many of the newest")->type_name("COUNT");
   prune->add_flag("--keep-unapplied", runs_.keep_unapplied,
                   "Spare runs whose work is in no checkout and on no branch");
   prune->add_flag("--dry-run", runs_.dry_run, "Only print their names");
@@ -63,7 +64,7 @@ void CommandLine::declare_runs() {
       ->excludes("--branch");
   apply->add_flag("--allow-flagged", runs_.allow_flagged,
                   "Also apply what the host would execute, such as hooks and CI files");
-  apply->add_option("--into", runs_.into, "Another checkout than the one that was copied")
+  apply->add_option("--into", runs_.into, "Apply to this checkout, not the one that was copied")
       ->check(CLI::ExistingDirectory);
   for (CLI::App* sub : {diff, apply}) sub->add_option("PATH", runs_.paths, "Only these files and folders");
   auto* suggest = verb("suggest", "Show the smallest change of the spec that allows what was refused",

@@ -40,7 +40,8 @@ void CommandLine::declare_init() {
       fmt::format("Templates: {}\n\nExamples:\n  mcpsidecar init\n  mcpsidecar init node -o "
                   "demo/sandbox_spec.toml\n  mcpsidecar init --from-mcp-json .mcp.json",
                   fmt::join(template_names(), ", ")));
-  auto* name = sub->add_option("TEMPLATE", word_)->capture_default_str();
+  auto* name = sub->add_option("TEMPLATE", word_, "An example or an agent, from the list below")
+                   ->capture_default_str();
   sub->add_option("--from-mcp-json", mcp_json_, "Import a client's MCP servers: its JSON, or Codex's TOML")
       ->type_name("FILE")
       ->excludes(name);
@@ -102,7 +103,8 @@ void CommandLine::declare_image() {
 void CommandLine::declare_clean() {
   auto* sub = command(app_, "clean", "Remove the containers and networks of runs that have ended",
                       [this] { return clean(clean_); });
-  sub->add_flag("--images", clean_.images, "Also remove the images and volumes that mcpsidecar built");
+  sub->add_flag("--images", clean_.images,
+                "Also remove the images that mcpsidecar built, and the volumes that hold its binary");
   sub->add_flag("--caches", clean_.caches,
                 "Also remove the caches and kept home folders of the project in this folder");
   sub->add_flag("--json", clean_.json, "Print JSON");
@@ -116,7 +118,7 @@ void CommandLine::declare_sidecar() {
       ->type_name("FILE");
   sub->add_option("--host", sidecar_.host, "The address to listen on")->capture_default_str();
   sub->add_option("--port", sidecar_.port, "The port; 0 picks a free one")->capture_default_str();
-  sub->add_option("--transport", sidecar_.transport)
+  sub->add_option("--transport", sidecar_.transport, "How MCP clients connect")
       ->check(CLI::IsMember(kTransports))
       ->capture_default_str();
   sub->add_option("--audit-log", sidecar_.audit_log, "Where calls are recorded")
@@ -130,7 +132,7 @@ void CommandLine::declare_sidecar() {
 }
 
 void CommandLine::declare_serve() {
-  auto* sub = command(app_, "serve", "Serve sandboxes that run code, over MCP, REST and WebSocket",
+  auto* sub = command(app_, "serve", "Serve sandboxes that run code, over REST, WebSocket, MCP and E2B's API",
                       [this] { return serve_sessions(serve_, host_); });
   sub->footer(
       "Examples:\n  mcpsidecar serve --port 8080\n  mcpsidecar serve --transport stdio --root ~/project\n"
@@ -143,7 +145,9 @@ void CommandLine::declare_serve() {
   sub->add_option("--config", serve_.config, "Settings, as YAML or JSON")->type_name("FILE");
   sub->add_option("--env-file", serve_.env_file, "Settings, as NAME=VALUE lines (default over HTTP: ./.env)")
       ->type_name("FILE");
-  sub->add_option("--transport", serve_.transport)->check(CLI::IsMember(kTransports))->capture_default_str();
+  sub->add_option("--transport", serve_.transport, "How MCP clients connect")
+      ->check(CLI::IsMember(kTransports))
+      ->capture_default_str();
   sub->add_option("--host", serve_.host, "The address to listen on (default: 127.0.0.1)");
   sub->add_option("--port", serve_.port, "The port; 0 picks a free one (default: 8080)");
   sub->add_option("--audit-log", serve_.audit_log, "Where sessions, commands and transfers are recorded")

@@ -163,7 +163,13 @@ def test_a_url_for_one_api_never_gets_the_key_of_another(project):
 def test_the_specs_own_preset_is_used_for_its_name(project):
     project.write("own/claude.toml", PRESET)
     project.write("sandbox_spec.toml", 'agent.name = "own/claude.toml"')
-    assert "1.17.0" in project.call("check", "--agent", "claude").out
+    shown = project.call("check", "--agent", "claude").out
+    assert "1.17.0" in shown and "line -1" not in shown
+
+
+def test_check_of_an_agent_with_no_spec_cites_no_file(project):
+    shown = project.call("check", "--agent", "claude").out
+    assert "sandbox_spec.toml doesn't exist" in shown and " line " not in shown
 
 
 def test_a_prompt_before_the_two_dashes_gets_a_hint(project):
