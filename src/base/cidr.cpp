@@ -55,8 +55,8 @@ std::uint32_t Cidr::first_ipv4() const {
 Cidr Cidr::cut_to(unsigned length) const {
   Cidr range = *this;
   range.length_ = length;
-  for (unsigned bit = length; bit < 128; ++bit)
-    range.bytes_[bit / 8] &= static_cast<std::uint8_t>(~(0x80U >> (bit % 8)));
+  for (unsigned byte = length / 8; byte < range.bytes_.size(); ++byte)
+    range.bytes_[byte] &= static_cast<std::uint8_t>(byte == length / 8 ? 0xff00U >> (length % 8) : 0);
   return range;
 }
 
@@ -95,7 +95,7 @@ std::vector<Cidr> without_covered(std::vector<Cidr> ranges) {
 bool is_loopback(std::string_view host) {
   const auto address = Cidr::parse(host);
   if (!address) return lower(host) == "localhost";
-  return Cidr::of("127.0.0.0/8").contains(*address) || *address == Cidr::of("::1");
+  return Cidr::ipv4(INADDR_LOOPBACK, 8).contains(*address) || *address == Cidr::of("::1");
 }
 
 }  // namespace mcpsidecar

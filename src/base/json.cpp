@@ -32,6 +32,15 @@ Shape shape_of(std::string_view text) {
 
 }  // namespace
 
+size_t closing_quote(std::string_view text, size_t start) {
+  size_t at = start;
+  while ((at = text.find('"', at + 1)) != std::string_view::npos) {
+    const size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) break;
+  }
+  return at;
+}
+
 Bytes parsed_size(std::string_view text) { return shape_of(text).parsed_size; }
 
 std::optional<Json> parse_json(std::string_view text, int max_depth, Bytes max_parsed_size) {
@@ -48,13 +57,13 @@ std::string to_document(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-const Json& member(const Json& object, const std::string& key) {
+const Json& member(const Json& object, std::string_view key) {
   static const Json kNull;
   const auto found = object.find(key);
   return found == object.end() ? kNull : *found;
 }
 
-std::string text_member(const Json& object, const std::string& key) {
+std::string text_member(const Json& object, std::string_view key) {
   const Json& value = member(object, key);
   return value.is_string() ? value.get<std::string>() : std::string();
 }

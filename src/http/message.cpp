@@ -18,8 +18,8 @@ std::string header(const Headers& headers, const std::string& name) {
 bool add_header(Headers& headers, std::string_view name, std::string value) {
   std::ranges::replace(value, '\t', ' ');
   if (has_control_characters(value)) return false;
-  const auto [entry, fresh] = headers.try_emplace(lower(name), value);
-  if (!fresh) entry->second += ", " + value;
+  const auto [entry, fresh] = headers.try_emplace(lower(name));
+  entry->second = fresh ? std::move(value) : entry->second + ", " + value;
   return true;
 }
 

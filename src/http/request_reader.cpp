@@ -103,8 +103,11 @@ Request RequestReader::request() {
   const auto& head = parser_->message->get();
   const std::string target = as_text(head.target());
   Request request{as_text(head.method_string()), target.substr(0, target.find('#'))};
-  for (const auto& field : head)
-    add_header(request.headers, as_text(field.name_string()), as_text(field.value()));
+  has_bad_header_ = false;
+  for (const auto& field : head) {
+    if (!add_header(request.headers, as_text(field.name_string()), as_text(field.value())))
+      has_bad_header_ = true;
+  }
   request.wants_upgrade = beast::websocket::is_upgrade(head);
   request.next_piece = [this] { return next_piece(); };
   request.read_body = [this](Bytes limit, const Request::Sink& sink) { read_body(limit, sink); };
@@ -120,10 +123,7 @@ std::string RequestReader::tunnel_target() const {
 }
 
 void RequestReader::check_head(bool takes_encoded_body) const {
-  for (const auto& field : parser_->message->get()) {
-    if (Headers checked; !add_header(checked, "", as_text(field.value())))
-      throw RequestError(400, "bad_request", "a header has a control character");
-  }
+  if (has_bad_header_) throw RequestError(400, "bad_request", "a header has a control character");
   const std::string coding = parser_->header(beast::http::field::transfer_encoding);
   if (!coding.empty() && coding != "chunked") throw bad_body();
   const std::string encoding = parser_->header(beast::http::field::content_encoding);

@@ -60,6 +60,7 @@ class RequestReader {
   Bytes body_size_ = 0;
   // Only the time spent waiting for the client counts against it.
   Clock::duration waited_{};
+  bool has_bad_header_ = false;
   bool is_head_request_ = false;
   bool is_http_1_0_ = false;
   bool keep_alive_ = false;

@@ -32,9 +32,10 @@ std::string ResponseWriter::head_text(const Stream::Output& output) {
   std::string text =
       fmt::format("HTTP/1.1 {} {}\r\n", status, std::string_view(reason.data(), reason.size()));
   for (const auto& [name, value] : headers) {
-    if (!has_control_characters(name + value)) text += fmt::format("{}: {}\r\n", name, value);
+    if (!has_control_characters(name) && !has_control_characters(value))
+      text.append(name).append(": ").append(value).append("\r\n");
   }
-  return text + "\r\n";
+  return std::move(text) + "\r\n";
 }
 
 void ResponseWriter::add(const Stream::Output& output) {

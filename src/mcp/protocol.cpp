@@ -87,7 +87,9 @@ Json notification_message(std::string_view method, Json params) {
 }
 
 Json result_message(const Json& id, Json result) {
-  Json message{{"jsonrpc", "2.0"}, {"id", id}};
+  Json message;
+  message["jsonrpc"] = "2.0";
+  message["id"] = id;
   message["result"] = std::move(result);
   return message;
 }
@@ -99,7 +101,9 @@ Json error_message(const Json& id, const RpcError& error) {
   return message;
 }
 
-Json implementation_info(std::string_view name) { return {{"name", name}, {"version", version()}}; }
+Json implementation_info(std::string_view name) {
+  return Json::object_t{{"name", name}, {"version", version()}};
+}
 
 Json text_result(std::string_view text, bool is_error) {
   return {{"content", Json::array({{{"type", "text"}, {"text", text}}})}, {"isError", is_error}};

@@ -71,8 +71,10 @@ void CallLog::add(const Json& event) {
   const auto intent = kind == kind_.result ? pending_.find(text_member(event, "call")) : pending_.end();
   if (intent != pending_.end()) {
     Json record = intent->second;
-    for (const auto& [key, value] : event.items()) record.emplace(key, value);
-    for (const char* key : {"event", "seq", "call"}) record.erase(key);
+    auto& members = record.get_ref<Json::object_t&>();
+    members.insert(event.get_ref<const Json::object_t&>().begin(),
+                   event.get_ref<const Json::object_t&>().end());
+    for (const char* key : {"event", "seq", "call"}) members.erase(key);
     count(record);
     sink_(record);
   }

@@ -18,6 +18,13 @@
 #include "mcpsidecar/record/chain.hpp"
 
 namespace mcpsidecar::record {
+namespace {
+
+void erase_chain_members(Json& event) {
+  for (const std::string_view name : kChainMembers) event.erase(name);
+}
+
+}  // namespace
 
 LineFile::LineFile(fs::path path, Kind kind) : path_(std::move(path)), kind_(kind) {
   if (fs::exists(path_) && !fs::is_regular_file(path_))
@@ -34,7 +41,7 @@ size_t LineFile::append_made(const std::function<std::string(Bytes, bool)>& make
   std::string line;
   struct stat status{};
   const auto lock = [&] {
-    ::flock(fd_.get(), LOCK_EX);
+    if (kind_ != Kind::kExclusive) ::flock(fd_.get(), LOCK_EX);
     if (::fstat(fd_.get(), &status) != 0) throw system_error("write", path_.string());
   };
   lock();
@@ -56,7 +63,7 @@ size_t LineFile::append_made(const std::function<std::string(Bytes, bool)>& make
     failure = std::current_exception();
     std::ignore = ::ftruncate(fd_.get(), end);
   }
-  ::flock(fd_.get(), LOCK_UN);
+  if (kind_ != Kind::kExclusive) ::flock(fd_.get(), LOCK_UN);
   if (failure) std::rethrow_exception(failure);
   return line.size();
 }
@@ -100,7 +107,7 @@ std::set<fs::path> rotated_files(const fs::path& journal) {
 }
 
 Journal::Journal(const fs::path& path, View view, const View& replay, std::optional<SigningKey> key)
-    : file_(path, key ? LineFile::Kind::kRotated : LineFile::Kind::kPlain),
+    : file_(path, key ? LineFile::Kind::kRotated : LineFile::Kind::kExclusive),
       view_(std::move(view)),
       key_(std::move(key)) {
   catch_up(replay);
@@ -118,7 +125,7 @@ void Journal::catch_up(const View& replay) {
     if (!event || !event->is_object()) continue;
     if (const Json& number = member(*event, "seq"); number.is_number_unsigned())
       sequence_ = std::max(sequence_, number.get<std::uint64_t>());
-    for (const char* name : kChainMembers) event->erase(name);
+    erase_chain_members(*event);
     replay(*event);
   }
   if (last) previous_ = sha256_hex(*last);
@@ -131,7 +138,7 @@ void Journal::follow_others(Bytes end, bool replaced) {
 }
 
 std::string Journal::next_line(std::string_view event, Json& fields) const {
-  for (const char* name : kChainMembers) fields.erase(name);
+  erase_chain_members(fields);
   fields["event"] = event;
   if (!fields.contains("timestamp_utc")) fields["timestamp_utc"] = utc_timestamp();
   fields["seq"] = sequence_ + 1;
@@ -183,7 +190,7 @@ void Journal::append(std::string_view event, Json fields) {
   torn_ = false;
   follows_own_ = true;
   ++sequence_;
-  for (const char* name : kChainMembers) fields.erase(name);
+  if (key_) erase_chain_members(fields);
   view_(fields);
 }
 

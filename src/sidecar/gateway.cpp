@@ -34,7 +34,9 @@ Json intent_of(const std::string& method, const Json& params) {
   // tools/call is about a tool, and so on.
   const std::string type = method.substr(0, method.find("s/"));
   const Json& arguments = member(params, "arguments");
-  Json intent{{"type", type}, {type, text_member(params, mcp::subject_key(method))}};
+  Json intent;
+  intent["type"] = type;
+  intent[type] = text_member(params, mcp::subject_key(method));
   intent["arguments"] = arguments.is_null() ? Json::object() : arguments;
   return intent;
 }

@@ -82,7 +82,7 @@ Json client_servers(std::string_view text, const std::string& file) {
     return codex_servers(text, file);
   Json document = parse_client_json(text, file);
   // Claude Code's ~/.claude.json also has servers for each folder.
-  if (Json own = member(member(member(document, "projects"), fs::current_path()), "mcpServers");
+  if (Json own = member(member(member(document, "projects"), fs::current_path().string()), "mcpServers");
       own.is_object()) {
     for (const auto& [name, server] : member(document, "mcpServers").items()) own.emplace(name, server);
     document["mcpServers"] = std::move(own);

@@ -79,8 +79,23 @@ TEST(Json, RefusesNestingPastTheLimitAndIgnoresBracketsInStrings) {
   EXPECT_TRUE(parse_json("\"\\\"" + std::string(500, '[') + "\""));
 }
 
+TEST(Json, ScanningSeesOnlyTheEndOfAnyString) {
+  for_all([] {
+    const auto content = *rc::gen::container<std::string>(rc::gen::elementOf(std::string(R"(\"[{:,a)")));
+    const std::string text = "[" + to_text(content) + ",1]";
+    std::string seen;
+    const auto note = [&](size_t at, int /*depth*/) { seen += text[at]; };
+    scan_structure(text, note);
+    RC_ASSERT(seen == R"([",1])");
+    seen.clear();
+    scan_structure(std::string_view(text).substr(0, text.size() - 4), note);
+    RC_ASSERT(seen == "[");
+  });
+}
+
 TEST(Cidr, NormalisesAndRefuses) {
   EXPECT_EQ(Cidr::of("10.1.2.3/8").text(), "10.0.0.0/8");
+  EXPECT_EQ(Cidr::of("10.255.2.3/11").text(), "10.224.0.0/11");
   EXPECT_EQ(Cidr::of("::ffff:127.0.0.1").text(), "127.0.0.1");
   EXPECT_FALSE(Cidr::of("::/0").contains(Cidr::of("10.0.0.1")));
   for (const char* text : {"10.0.0.1/33", "10.0.0.1/", "10.1", "010.0.0.1", "fe80::1%eth0"})

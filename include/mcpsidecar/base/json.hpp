@@ -15,17 +15,18 @@ using Json = nlohmann::json;
 // Copying and printing a value recurse, so nesting is bounded where JSON comes in.
 inline constexpr int kMaxJsonDepth = 128;
 
+// The place of the quote that closes the string which opens at `start`, or npos.
+size_t closing_quote(std::string_view text, size_t start);
+
 // Calls `visit` with the place and the depth of each character of JSON text that is outside a string. A
 // string's closing quote counts as outside.
 template <typename Visit>
 void scan_structure(std::string_view text, Visit visit) {
   int depth = 0;
-  bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++i;
-    if (in_string) continue;
+    if (c == '"') i = closing_quote(text, i);
+    if (i == std::string_view::npos) return;
     if (c == '[' || c == '{') ++depth;
     visit(i, depth);
     if (c == ']' || c == '}') --depth;
@@ -45,7 +46,7 @@ std::string to_text(const Json& value);
 std::string to_document(const Json& value);
 
 // Lenient readers, for values from a peer: null, or empty, where the member is absent or of another type.
-const Json& member(const Json& object, const std::string& key);
-std::string text_member(const Json& object, const std::string& key);
+const Json& member(const Json& object, std::string_view key);
+std::string text_member(const Json& object, std::string_view key);
 
 }  // namespace mcpsidecar

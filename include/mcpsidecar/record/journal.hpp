@@ -17,10 +17,10 @@ namespace mcpsidecar::record {
 // An append-only JSON Lines file. Several processes may share one.
 class LineFile {
  public:
-  // kRotated is for a file that another writer may rotate. Noticing that takes a lookup of the path for each
-  // line.
-  enum class Kind : std::uint8_t { kPlain, kRotated };
-  explicit LineFile(fs::path path, Kind kind = Kind::kPlain);
+  // kExclusive is for a file that has no other writer, and so needs no lock. kRotated is for one that another
+  // writer may rotate. Noticing that takes a lookup of the path for each line.
+  enum class Kind : std::uint8_t { kExclusive, kShared, kRotated };
+  explicit LineFile(fs::path path, Kind kind = Kind::kShared);
   // Returns the line's size. If the write fails, throws and leaves no partial line.
   size_t append(const Json& value);
   // Like append(), for the text that `make` returns while the file is locked. `make` gets the file's size,
@@ -56,7 +56,7 @@ class Journal {
   using View = std::function<void(const Json& event)>;
 
   // If the file exists, passes each of its events to `replay`, and then appends to it. With a key, lines are
-  // chained and signed, as in chain.hpp.
+  // chained and signed, as in chain.hpp. Without one, the file must have no other writer.
   Journal(const fs::path& path, View view, const View& replay, std::optional<SigningKey> key = std::nullopt);
 
   // Adds the fields `event`, `seq` and, unless `fields` has one, `timestamp_utc`. On return the line has been
