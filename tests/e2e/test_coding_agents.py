@@ -72,7 +72,7 @@ def assert_is_mended(project, agent, test, faulty):
     assert f"modified  {faulty}" in project.call("runs", "diff", "--stat", agent).out
 
 
-@pytest.mark.parametrize("agent", HEADLESS)
+@pytest.mark.parametrize("agent", ["claude", pytest.param("codex", marks=pytest.mark.heavy)])
 def test_an_agent_mends_a_test_headless_and_then_replays_and_resumes(project, task, agent):
     model = task(*PYTHON, silence=0)
     prompt = ("--fail-on", "refusal,dns", "--", *HEADLESS[agent], "Fix the test")

@@ -138,6 +138,7 @@ def test_after_sigkill_the_containers_end_and_the_next_command_finishes_the_reco
     assert (call["arguments"], call["success"], call["error_type"]) == ({"query": query}, False, "Unfinished")
 
 
+@pytest.mark.serial
 def test_clean_spares_a_live_run_and_finds_a_dead_one_by_its_labels_alone(project, flags):
     live = project.start_waiting("", *flags)
     # Killed after Squid's container is created, and before it starts.
@@ -226,6 +227,7 @@ def test_a_full_disk_stops_the_run_and_the_outcome_is_still_written(project):
     assert "No space left on device" in result.record.metadata["detail"]
 
 
+@pytest.mark.serial
 def test_keep_container_leaves_the_stopped_container_until_clean(project):
     project.spec()
     name = project.python("pass", "--keep-container").record.metadata["container_name"]

@@ -69,6 +69,7 @@ def strike(fault, process, base):
         process.stdout = None
 
 
+@pytest.mark.serial
 def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
     chance, rounds = plan(FAULTS)
     upstream, earlier = scripted(), {kind: len(world.heard(kind)) for kind in ("web", "echo")}
@@ -144,6 +145,7 @@ def test_broken_runs_leave_nothing_and_tell_the_truth(project, world, scripted):
 
 
 @pytest.mark.heavy
+@pytest.mark.serial
 def test_40_runs_started_at_once_all_succeed(project, world, scripted):
     project.spec(SPEC + scripted().table())
     command = python_command(

@@ -64,6 +64,7 @@ def check_snapshots(job, checker, story):
         checker.request("DELETE", "/snapshots/" + snapshot)
 
 
+@pytest.mark.serial
 def test_a_broken_server_loses_no_snapshot(project):
     chance, rounds = plan(FAULTS)
     shim, outcomes = docker_shim(project, SHIM), collections.Counter()

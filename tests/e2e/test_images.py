@@ -197,6 +197,7 @@ def test_the_indexs_password_is_not_in_buildkits_history(project, built, private
     assert pattern.search(latest_build_record(project)), "the search can't see build arguments"
 
 
+@pytest.mark.heavy
 def test_a_build_ignores_the_selected_builder_and_can_join_a_named_network(project, built, agent_image):
     project.spec(f'[image]\nbase = "{make_base(project, built, f"FROM {agent_image}")}"')
     result = project.call("image", "build", env={"BUILDX_BUILDER": "one-that-sees-no-local-image"})
@@ -258,6 +259,7 @@ def test_a_missing_base_is_pulled_or_points_to_bootstrap(project, release, coden
     assert f"mcpsidecar image bootstrap --debian {release}" in result.err
 
 
+@pytest.mark.serial
 def test_a_pruned_binary_volume_is_filled_again(project):
     project.spec()
     process = project.start_waiting()

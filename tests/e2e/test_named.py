@@ -115,6 +115,7 @@ def test_pruning_keeps_what_a_running_sandbox_needs(project, named):
     assert named.run("git status --short").out == ""
 
 
+@pytest.mark.serial
 def test_it_remembers_its_flags_and_command_and_others_run_beside_it(project, named):
     named.call("run", "--name=dev", "--env=MODE=a", "--", "sh", "-c", "echo $MODE >>~/log; cat ~/log")
     other = Named(project, "other")

@@ -60,6 +60,7 @@ def test_a_preset_configures_its_agent_at_each_start_and_keeps_the_agents_own_st
 
 
 @pytest.mark.docker
+@pytest.mark.heavy
 def test_another_package_keeps_the_agents_layer_and_another_version_replaces_it(toy):
     def layers(*flags):
         result = toy("print(six.__version__)", "--disposable", *flags)

@@ -77,6 +77,7 @@ def test_prune_removes_only_what_both_flags_allow(project):
 
 
 @pytest.mark.docker
+@pytest.mark.serial
 def test_a_live_run_is_spared_and_a_killed_one_is_incomplete(project):
     project.spec()
     process = project.start_waiting()

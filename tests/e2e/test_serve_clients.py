@@ -32,11 +32,13 @@ def client(hosted, tmp_path):
     return run
 
 
+@pytest.mark.heavy
 def test_langchains_suite_passes_whole(client):
     options = ("-c", os.devnull, "--noconftest", "-p", "no:cacheprovider", "--asyncio-mode=auto", "-q")
     assert "86 passed" in client("pytest", *options, FIXTURES / "clients/langchain_suite.py")
 
 
+@pytest.mark.heavy
 def test_inspects_checks_pass_but_for_those_that_need_root(client):
     results = json.loads(client("python", FIXTURES / "clients/inspect_checks.py"))
     failed = {name: why for name, why in results.items() if why}
@@ -44,6 +46,7 @@ def test_inspects_checks_pass_but_for_those_that_need_root(client):
     assert len(results) == 50
 
 
+@pytest.mark.heavy
 def test_inspects_editor_and_shell_work_in_an_evaluation(client):
     result = json.loads(client("python", FIXTURES / "clients/inspect_eval.py"))
     assert (result["score"], "answer=42" in result["tools"][-1]) == ("C", True), result

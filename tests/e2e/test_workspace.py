@@ -180,6 +180,7 @@ def test_a_continued_run_has_the_files_commits_and_home_and_its_changes_add_up(p
     assert project.shell("ls -A ~; test ! -e deps").out == ""
 
 
+@pytest.mark.serial
 def test_caches_last_between_runs_of_one_project(project):
     project.spec(
         '[workspace]\n[[caches]]\nname = "tools"\npath = "~/.local"\n[[caches]]\nname = "modules"\npath = "node_modules"'
