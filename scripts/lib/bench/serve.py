@@ -73,7 +73,7 @@ def interpreter(client: Client) -> None:
     def run_code() -> None:
         client.connection.request("POST", "/mcp", json.dumps(message).encode(), {"Content-Type": "application/json"})
         result = json.load(client.connection.getresponse())["result"]
-        assert result["structuredContent"]["shown"] == "2\n", result
+        assert result["content"][0]["text"] == "2\n", result
 
     run_code()
     client.await_pool()
