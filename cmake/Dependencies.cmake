@@ -18,7 +18,8 @@ find_library(YAML_LIBRARY libyaml-cpp.a REQUIRED)
 # Only its tar, gzip and zstd parts are used, and those need only zlib and zstd once the linker drops the rest.
 find_library(STATIC_archive libarchive.a REQUIRED)
 set(ARCHIVE_LIBRARY ${STATIC_archive} ${STATIC_z} ${STATIC_zstd} -Wl,--gc-sections)
-foreach(header CLI/CLI.hpp dtl/dtl.hpp fmt/format.h nlohmann/json.hpp spdlog/spdlog.h toml++/toml.h valijson/validator.hpp)
+foreach(header CLI/CLI.hpp dtl/dtl.hpp fmt/format.h nlohmann/json.hpp rapidjson/reader.h spdlog/spdlog.h toml++/toml.h
+    valijson/validator.hpp)
   string(MAKE_C_IDENTIFIER "INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
   include_directories(SYSTEM ${${variable}})

@@ -17,7 +17,7 @@ install(DIRECTORY docs examples presets TYPE DOC PATTERN .docker_sandbox EXCLUDE
 # The binary holds these libraries, so their notices go with it. Debian keeps each beside its package.
 foreach(package libarchive-dev libboost-dev libc6-dev libcli11-dev libdtl-dev libfmt-dev libpcre2-dev libseccomp-dev
     libspdlog-dev libssl-dev libstdc++6 libtomlplusplus-dev libvalijson-dev libyaml-cpp-dev libzstd-dev
-    nlohmann-json3-dev zlib1g-dev)
+    nlohmann-json3-dev rapidjson-dev zlib1g-dev)
   file(REAL_PATH "${CMAKE_SYSROOT}/usr/share/doc/${package}/copyright" notice)
   install(FILES "${notice}" DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices RENAME ${package} OPTIONAL)
 endforeach()

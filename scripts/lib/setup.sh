@@ -50,7 +50,7 @@ await() {
 
 libraries=(libarchive-dev libboost-dev libboost-filesystem-dev libc6-dev libcli11-dev libdtl-dev libfmt-dev libgmock-dev libgtest-dev
   libpcre2-dev librapidcheck-dev libseccomp-dev libspdlog-dev libssl-dev libtomlplusplus-dev libvalijson-dev libyaml-cpp-dev
-  libzstd-dev nlohmann-json3-dev zlib1g-dev)
+  libzstd-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev)
 
 httplib_version() { sed -n 's/^set(httplib_version \(.*\))$/\1/p' cmake/Httplib.cmake; }
 

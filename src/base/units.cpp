@@ -1,6 +1,5 @@
 #include "mcpsidecar/base/units.hpp"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <cmath>
 #include <ctime>
 #include <span>
+#include <utility>
 
 #include "mcpsidecar/base/text.hpp"
 
@@ -84,11 +84,13 @@ std::string format_duration(Milliseconds duration) {
 
 std::string utc_timestamp(std::chrono::system_clock::time_point time) {
   const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm t{};
-  ::gmtime_r(&seconds, &t);
+  // Every audit record has one, and most are of the same second as the last.
+  thread_local std::optional<std::time_t> latest;
+  thread_local std::array<char, 32> text{};
+  if (std::tm parts{}; std::exchange(latest, seconds) != seconds)
+    std::strftime(text.data(), text.size(), "%FT%T", ::gmtime_r(&seconds, &parts));
   const auto ms = std::chrono::duration_cast<Milliseconds>(time.time_since_epoch()).count() % 1000;
-  return fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), t.tm_year + 1900,
-                     t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, ms);
+  return fmt::format("{}.{:03}Z", text.data(), ms);
 }
 
 }  // namespace mcpsidecar

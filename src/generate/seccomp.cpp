@@ -39,7 +39,7 @@ void require_known(const std::string& name) {
     if (::seccomp_syscall_resolve_name_arch(architecture, name.c_str()) >= 0) return;
   }
   throw Error("resolve the syscall", name, "libseccomp doesn't know it",
-              "build with libseccomp 2.5.3 or later");
+              "build with libseccomp 2.5.4 or later");
 }
 
 void check(int result) {
@@ -99,6 +99,10 @@ std::vector<sock_filter> exported(const Filter& filter) {
 std::vector<sock_filter> compile(const std::vector<SyscallRule>& rules) {
   const Filter filter = new_filter(SCMP_ACT_ERRNO(EPERM));
   check(::seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
+  // To load a filter, the kernel runs it once for each syscall. That is several times as fast for a binary
+  // tree as for a list, and every command loads one.
+  constexpr std::uint32_t kBinaryTree = 2;
+  check(::seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, kBinaryTree));
 
   std::set<int> listed;
   for (const SyscallRule& rule : rules) {

@@ -401,7 +401,9 @@ class Supervisor {
   void watch_servers() {
     for (auto& [id, command] : commands_) {
       if (command.launch) continue;
-      if (command.awaited_port != 0 && listener_on(command.awaited_port) != 0) {
+      // Listing the listeners takes milliseconds, since the kernel looks at every connection of the machine.
+      if (command.awaited_port != 0 && count_sockets(command.pid) > 0 &&
+          listener_on(command.awaited_port) != 0) {
         command.awaited_port = 0;
         command.idle_sockets = count_sockets(command.pid);
         announce_start(id, command);

@@ -106,7 +106,10 @@ Json implementation_info(std::string_view name) {
 }
 
 Json text_result(std::string_view text, bool is_error) {
-  return {{"content", Json::array({{{"type", "text"}, {"text", text}}})}, {"isError", is_error}};
+  Json result;
+  result["content"].push_back(Json::object_t{{"type", "text"}, {"text", text}});
+  result["isError"] = is_error;
+  return result;
 }
 
 std::map<std::string, std::string> mirrored_arguments(const Json& schema, const Json& arguments) {

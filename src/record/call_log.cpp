@@ -69,16 +69,14 @@ std::string CallLog::Totals::text(std::string_view service) const {
 void CallLog::add(const Json& event) {
   const std::string kind = text_member(event, "event");
   const auto intent = kind == kind_.result ? pending_.find(text_member(event, "call")) : pending_.end();
-  if (intent != pending_.end()) {
-    Json record = intent->second;
-    auto& members = record.get_ref<Json::object_t&>();
-    members.insert(event.get_ref<const Json::object_t&>().begin(),
-                   event.get_ref<const Json::object_t&>().end());
-    for (const char* key : {"event", "seq", "call"}) members.erase(key);
-    count(record);
-    sink_(record);
-  }
-  recall(event);
+  if (intent == pending_.end()) return recall(event);
+  Json& record = intent->second;
+  auto& members = record.get_ref<Json::object_t&>();
+  members.insert(event.get_ref<const Json::object_t&>().begin(), event.get_ref<const Json::object_t&>().end());
+  for (const char* key : {"event", "seq", "call"}) members.erase(key);
+  count(record);
+  sink_(record);
+  pending_.erase(intent);
 }
 
 void CallLog::recall(const Json& event) {

@@ -73,6 +73,8 @@ void json_rpc(std::string_view bytes) {
             accepted.answer({{}, accepted.quick ? std::stop_token() : gone.get_token()}).message)
       require(reply->is_array() || reply->contains("result") != reply->contains("error"),
               "a reply is neither a result nor an error");
+    if (const auto value = parse_json(line))
+      require(to_text(*value) == Json::parse(line).dump(), "nlohmann reads another value");
     const Json message = mcp::parse_server_message(line).value_or(Json());
     require(parse_json(mcp::message_text(message)) == mcp::without_order(message),
             "a message changes on its way");

@@ -10,6 +10,7 @@
 #include "mcpsidecar/generate/image.hpp"
 #include "mcpsidecar/generate/record_files.hpp"
 #include "mcpsidecar/generate/seccomp.hpp"
+#include "mcpsidecar/generate/syscalls.hpp"
 #include "mcpsidecar/generate/squid.hpp"
 #include "mcpsidecar/generate/syscalls.hpp"
 #include "mcpsidecar/policy/packages.hpp"
@@ -182,6 +183,37 @@ int fork_under(const spec::SyscallGrants& grants) {
   int status = 0;
   ::waitpid(child, &status, 0);
   return WEXITSTATUS(status);
+}
+
+// Runs a compiled filter, which uses only these instructions, for a call whose arguments are all zero.
+std::uint32_t verdict_of(const std::vector<sock_filter>& filter, int number) {
+  const std::array<std::uint32_t, sizeof(seccomp_data) / 4> call{static_cast<std::uint32_t>(number),
+                                                                 ::seccomp_arch_native()};
+  std::uint32_t value = 0;
+  for (size_t next = 0;;) {
+    const auto [code, if_true, if_false, operand] = filter.at(next++);
+    if (code == (BPF_RET | BPF_K)) return operand;
+    if (code == (BPF_LD | BPF_W | BPF_ABS)) value = call.at(operand / 4);
+    if (code == (BPF_ALU | BPF_AND | BPF_K)) value &= operand;
+    if (code == (BPF_JMP | BPF_JA)) next += operand;
+    if (code == (BPF_JMP | BPF_JEQ | BPF_K)) next += value == operand ? if_true : if_false;
+    if (code == (BPF_JMP | BPF_JGT | BPF_K)) next += value > operand ? if_true : if_false;
+    if (code == (BPF_JMP | BPF_JGE | BPF_K)) next += value >= operand ? if_true : if_false;
+  }
+}
+
+// libseccomp before 2.5.4 could build a wrong binary tree.
+TEST(Seccomp, TheCompiledFilterAllowsWhatItsRulesDoAndNoMore) {
+  for (const spec::SyscallGrants grants : {spec::SyscallGrants{}, {true, true, true, true, true, true}}) {
+    std::set<int> wanted;
+    for (const generate::SyscallRule& rule : generate::syscall_rules(grants)) {
+      if (rule.error != 0 || std::ranges::any_of(rule.tests, &generate::ArgumentTest::value)) continue;
+      for (const std::string& name : rule.names) wanted.insert(::seccomp_syscall_resolve_name(name.c_str()));
+    }
+    const std::vector<sock_filter> filter = generate::compile_seccomp_filter(grants);
+    for (int number = 0; number < 1024; ++number)
+      EXPECT_EQ(verdict_of(filter, number) == SECCOMP_RET_ALLOW, wanted.contains(number)) << number;
+  }
 }
 
 TEST(Seccomp, TheStackedFilterRefusesProcessesUnlessGranted) {
