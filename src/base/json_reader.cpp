@@ -11,7 +11,8 @@
 namespace mcpsidecar {
 namespace {
 
-// The parser's own validation takes longer than the parse, and misses the escape of an unpaired low surrogate.
+// The parser's own validation takes longer than the parse, and misses the escape of an unpaired low
+// surrogate.
 bool is_utf8(std::string_view text) {
   const auto is_ascii = [](unsigned char c) { return c < 0x80; };
   for (;;) {
@@ -90,7 +91,8 @@ std::optional<Json> parse_json(std::string_view text, int max_depth, Bytes max_p
   ValueBuilder builder(value, max_depth);
   rapidjson::MemoryStream input(text.data(), text.size());
   // It takes a NUL for the end of the text.
-  if (rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(input, builder).IsError() || input.Tell() != text.size())
+  if (rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(input, builder).IsError() ||
+      input.Tell() != text.size())
     return std::nullopt;
   return std::make_optional(std::move(value));
 }

@@ -72,7 +72,8 @@ void CallLog::add(const Json& event) {
   if (intent == pending_.end()) return recall(event);
   Json& record = intent->second;
   auto& members = record.get_ref<Json::object_t&>();
-  members.insert(event.get_ref<const Json::object_t&>().begin(), event.get_ref<const Json::object_t&>().end());
+  members.insert(event.get_ref<const Json::object_t&>().begin(),
+                 event.get_ref<const Json::object_t&>().end());
   for (const char* key : {"event", "seq", "call"}) members.erase(key);
   count(record);
   sink_(record);

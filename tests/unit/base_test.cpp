@@ -90,11 +90,36 @@ void expect_as_nlohmann(const std::string& text) {
 }
 
 TEST(Json, ReadsAsNlohmannDoes) {
-  const Strings numbers{"0", "-0", "-7", "01", "1.", "-.5", "0.1", "1e+20", "1E-400", "1e400", "NaN", "+1",
-                        "18446744073709551615", "18446744073709551616", "-9223372036854775808",
-                        "-9223372036854775809", "1.7976931348623157e308", "2.2250738585072011e-308"};
-  const Strings characters{"a", "/", "\\/", "\\n", "\n", "\\\"", "\\\\", "\\x", "\\u0000", "\\u001F", "\x7f", "\\u12",
-                           "\\ud83d", "\\ude00", "\u00e9", "\ud7ff", "\U0001f600", "\xed\xa0\x80", "\xc0\x80", "\xff", "\x80", "\xf4\x90\x80\x80", "\xf0\x9f"};
+  const Strings numbers{"0",
+                        "-0",
+                        "-7",
+                        "01",
+                        "1.",
+                        "-.5",
+                        "0.1",
+                        "1e+20",
+                        "1E-400",
+                        "1e400",
+                        "NaN",
+                        "+1",
+                        "18446744073709551615",
+                        "18446744073709551616",
+                        "-9223372036854775808",
+                        "-9223372036854775809",
+                        "1.7976931348623157e308",
+                        "2.2250738585072011e-308"};
+  const Strings characters{"a",          "/",
+                           "\\/",        "\\n",
+                           "\n",         "\\\"",
+                           "\\\\",       "\\x",
+                           "\\u0000",    "\\u001F",
+                           "\x7f",       "\\u12",
+                           "\\ud83d",    "\\ude00",
+                           "\u00e9",     "\ud7ff",
+                           "\U0001f600", "\xed\xa0\x80",
+                           "\xc0\x80",   "\xff",
+                           "\x80",       "\xf4\x90\x80\x80",
+                           "\xf0\x9f"};
   for (const std::string& number : numbers) expect_as_nlohmann(number);
   for (const std::string& first : characters) {
     for (const std::string& second : characters) {
@@ -102,14 +127,12 @@ TEST(Json, ReadsAsNlohmannDoes) {
       expect_as_nlohmann("{\"" + first + second + "\":1}");
     }
   }
-  for (const char* text : {"", " ", "[1,]", "{\"a\":1,}", "[1 2]", "{}{}", "[] // no", "\"\xf0", "\xef\xbb\xbf{}",
-                           R"({"b":[[],{},null,true,[false]],"a":{"c":1},"a":[2]} )"})
+  for (const char* text : {"", " ", "[1,]", "{\"a\":1,}", "[1 2]", "{}{}", "[] // no", "\"\xf0",
+                           "\xef\xbb\xbf{}", R"({"b":[[],{},null,true,[false]],"a":{"c":1},"a":[2]} )"})
     expect_as_nlohmann(text);
 }
 
-TEST(Json, RefusesTextAfterANul) {
-  EXPECT_FALSE(parse_json(std::string("{}\0{}", 5)));
-}
+TEST(Json, RefusesTextAfterANul) { EXPECT_FALSE(parse_json(std::string("{}\0{}", 5))); }
 
 TEST(Json, ScanningSeesOnlyTheEndOfAnyString) {
   for_all([] {

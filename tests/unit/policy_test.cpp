@@ -10,7 +10,6 @@
 #include "mcpsidecar/generate/image.hpp"
 #include "mcpsidecar/generate/record_files.hpp"
 #include "mcpsidecar/generate/seccomp.hpp"
-#include "mcpsidecar/generate/syscalls.hpp"
 #include "mcpsidecar/generate/squid.hpp"
 #include "mcpsidecar/generate/syscalls.hpp"
 #include "mcpsidecar/policy/packages.hpp"
