@@ -83,7 +83,7 @@ Image ensure_built(generate::ImageRecipe recipe, const std::string& tag, const J
 
 bool is_filled(const Json& volume) { return text_member(member(volume, "Labels"), kBinaryLabel) == "filled"; }
 
-// The file that caches a base image's last known id. It only lets a run's two lookups go in parallel.
+// The file that caches a base image's last known id. It only saves a run a second lookup.
 fs::path hint_for(const std::string& base) {
   return state_directory("bases") / sha256_hex(base).substr(0, 16);
 }
@@ -150,27 +150,31 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   const std::string build = build_id().substr(0, 16);
   const std::string sidecar_tag = "mcpsidecar-sidecar:" + build;
   images.binary_volume = "mcpsidecar-binary-" + build;
-  const auto look_up = [&](Strings tags) {
+  const auto look_up = [&](Strings names) {
     // The volume is looked at before the tag: see install_binary.
-    tags.insert(tags.end(), {images.binary_volume, sidecar_tag});
-    return inspect({"inspect"}, tags);
+    names.insert(names.end(), {images.binary_volume, sidecar_tag});
+    return inspect({"inspect"}, names);
   };
 
-  Strings names;
-  Strings guessed;
+  // Starting Docker's client takes longer than its lookups, so one call asks for the bases and for the tags
+  // that their last known ids give.
+  Strings asked;
   for (const auto& recipe : recipes) {
-    names.push_back(recipe.base);
-    if (const auto id = try_read_file(hint_for(recipe.base))) guessed.push_back(recipe.tag(*id));
+    if (const auto id = try_read_file(hint_for(recipe.base))) asked.push_back(recipe.tag(*id));
   }
-  auto early = std::async(guessed.size() == names.size() ? std::launch::async : std::launch::deferred,
-                          look_up, guessed);
-  const std::vector<Json> bases = names.empty() ? std::vector<Json>() : inspect(kInspectImage, names);
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    const std::string id = text_member(bases[i].is_null() ? fetch_base(recipes[i].base) : bases[i], "Id");
-    names[i] = recipes[i].tag(id);
-    if (try_read_file(hint_for(recipes[i].base)) != id) write_file(hint_for(recipes[i].base), id);
+  if (asked.size() != recipes.size()) asked.clear();
+  const Strings guessed = asked;
+  for (const auto& recipe : recipes) asked.push_back(recipe.base);
+  std::vector<Json> found = look_up(asked);
+  Strings names;
+  for (const auto& recipe : recipes) {
+    // A container, a volume or a network may have the base's name.
+    const Json& base = found[guessed.size() + names.size()];
+    const std::string id = text_member(base.contains("RepoTags") ? base : fetch_base(recipe.base), "Id");
+    names.push_back(recipe.tag(id));
+    if (try_read_file(hint_for(recipe.base)) != id) write_file(hint_for(recipe.base), id);
   }
-  const std::vector<Json> found = guessed == names ? early.get() : look_up(names);
+  if (guessed != names) found = look_up(names);
 
   const auto build_one = [&](size_t i) {
     *results[i] = ensure_built(recipes[i], names[i], found[i], options);
@@ -179,7 +183,7 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   // layers.
   std::future<void> squid;
   if (policy.egress) squid = std::async(std::launch::async, build_one, 0);
-  const bool installed = is_filled(found[recipes.size()]) && !found.back().is_null();
+  const bool installed = is_filled(found[found.size() - 2]) && !found.back().is_null();
   images.sidecar =
       installed ? image_from(sidecar_tag, found.back()) : install_binary(sidecar_tag, images.binary_volume);
   for (size_t i = policy.egress ? 1 : 0; i < recipes.size(); ++i) build_one(i);

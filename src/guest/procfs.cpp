@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <fstream>
 
 #include "mcpsidecar/base/files.hpp"
 #include "mcpsidecar/base/text.hpp"
@@ -37,8 +38,8 @@ ino_t inode_in(std::string_view line) {
 
 ino_t listener_on(std::uint16_t port) {
   // The local address, an empty peer, and the state LISTEN. A relay may have the same port on loopback.
-  const std::string table = try_read_file("/proc/net/tcp").value_or("");
-  for (const std::string_view line : split(table, '\n')) {
+  std::ifstream table("/proc/net/tcp");
+  for (std::string line; std::getline(table, line);) {
     if (contains(line, fmt::format(":{:04X} 00000000:0000 0A", port)) && !contains(line, " 0100007F:"))
       return inode_in(line);
   }
