@@ -248,7 +248,7 @@ def test_a_missing_base_is_pulled_or_points_to_bootstrap(project, release, coden
     # The shim stands in for an engine with no images and no registry.
     shim = """
         case "$1 $2" in
-          "image inspect") echo "[]"; echo "Error: No such image" >&2; exit 1 ;;
+          "image inspect" | "inspect --") echo "[]"; echo "Error: No such image" >&2; exit 1 ;;
           "pull --") echo "no route to the registry for $3" >&2; exit 1 ;;
         esac
     """
