@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <future>
@@ -123,8 +124,8 @@ TEST(Json, ReadsAsNlohmannDoes) {
   for (const std::string& number : numbers) expect_as_nlohmann(number);
   for (const std::string& first : characters) {
     for (const std::string& second : characters) {
-      expect_as_nlohmann('"' + first + second + '"');
-      expect_as_nlohmann("{\"" + first + second + "\":1}");
+      expect_as_nlohmann(fmt::format(R"("{}{}")", first, second));
+      expect_as_nlohmann(fmt::format(R"({{"{}{}":1}})", first, second));
     }
   }
   for (const char* text : {"", " ", "[1,]", "{\"a\":1,}", "[1 2]", "{}{}", "[] // no", "\"\xf0",
