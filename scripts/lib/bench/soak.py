@@ -36,6 +36,14 @@ request = urllib.request.Request(os.environ["MCP_SIDECAR_URL"], json.dumps(messa
 assert b"<table>" in urllib.request.urlopen(request).read()
 open("round.txt", "w").write(sys.argv[1])
 """
+# The host process keeps the end of Squid's log, up to 2 MiB, which the steady load would take an hour to fill.
+FILL_PROXY_LOG = """
+import contextlib, urllib.error, urllib.request
+host = ("x" * 59 + ".") * 4 + "bench.test"
+for _ in range((2 << 20) // len(host)):
+    with contextlib.suppress(urllib.error.HTTPError):
+        urllib.request.urlopen(f"http://{host}/")
+"""
 # What each may gain from the second quarter of the time to the last. The first quarter is for caches to fill.
 GAUGES: dict[str, tuple[Callable[[int], float], float]] = {
     "MB": (partial(megabytes, key="VmRSS"), 1),
@@ -91,6 +99,7 @@ def start_named(project: Path, stack: ExitStack) -> dict[str, int]:
     flags = ["--name=soak", "--detach", f"--egress-network={network}", "--dns=127.0.0.1"]
     call(BINARY, "run", *flags, "--", "sleep", "infinity", folder=project)
     stack.callback(call, BINARY, "rm", "--force", "soak", folder=project)
+    call(BINARY, "exec", "soak", "--", "python", "-c", FILL_PROXY_LOG, folder=project)
     (listed,) = json.loads(call(BINARY, "ps", "--json", folder=project))
     metadata = json.loads(Path(listed["run"], "run-metadata.json").read_text())
     workload, sidecar, squid = (
