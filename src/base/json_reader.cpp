@@ -89,10 +89,12 @@ std::optional<Json> parse_json(std::string_view text, int max_depth, Bytes max_p
     return std::nullopt;
   Json value;
   ValueBuilder builder(value, max_depth);
-  rapidjson::MemoryStream input(text.data(), text.size());
+  // Strings are decoded in a copy, since RapidJSON 1.1's own buffer starts with arithmetic on a null pointer.
+  std::string copy(text);
+  rapidjson::InsituStringStream input(copy.data());
+  constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseNumbersAsStringsFlag;
   // It takes a NUL for the end of the text.
-  if (rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(input, builder).IsError() ||
-      input.Tell() != text.size())
+  if (rapidjson::Reader().Parse<kFlags>(input, builder).IsError() || input.Tell() != text.size())
     return std::nullopt;
   return std::make_optional(std::move(value));
 }
