@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <future>
+#include <map>
 
 #include <nlohmann/json.hpp>
 
@@ -21,9 +23,7 @@
 namespace mcpsidecar::engine {
 namespace {
 
-const Strings kInspectImage{"image", "inspect"};
-
-Json inspect_image(const std::string& name) { return inspect(kInspectImage, {name})[0]; }
+Json inspect_image(const std::string& name) { return inspect({"image", "inspect"}, {name})[0]; }
 
 Image image_from(std::string name, const Json& inspected) {
   Image image{std::move(name), text_member(inspected, "Id")};
@@ -127,7 +127,7 @@ Image install_binary(const std::string& tag, const std::string& volume) {
 
 }  // namespace
 
-bool has_image(const std::string& name) { return !inspect(kInspectImage, {name})[0].is_null(); }
+bool has_image(const std::string& name) { return !inspect_image(name).is_null(); }
 
 void ensure_base(const std::string& name) { fetch_base(name); }
 
@@ -150,10 +150,12 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   const std::string build = build_id().substr(0, 16);
   const std::string sidecar_tag = "mcpsidecar-sidecar:" + build;
   images.binary_volume = "mcpsidecar-binary-" + build;
+  std::map<std::string, Json> found;
   const auto look_up = [&](Strings names) {
     // The volume is looked at before the tag: see install_binary.
     names.insert(names.end(), {images.binary_volume, sidecar_tag});
-    return inspect({"inspect"}, names);
+    std::vector<Json> answers = inspect({"inspect"}, names);
+    for (size_t i = 0; i < names.size(); ++i) found[names[i]] = std::move(answers[i]);
   };
 
   // Starting Docker's client takes longer than its lookups, so one call asks for the bases and for the tags
@@ -161,31 +163,29 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
   Strings asked;
   for (const auto& recipe : recipes) {
     if (const auto id = try_read_file(hint_for(recipe.base))) asked.push_back(recipe.tag(*id));
+    asked.push_back(recipe.base);
   }
-  if (asked.size() != recipes.size()) asked.clear();
-  const Strings guessed = asked;
-  for (const auto& recipe : recipes) asked.push_back(recipe.base);
-  std::vector<Json> found = look_up(asked);
-  Strings names;
+  look_up(asked);
+  Strings tags;
   for (const auto& recipe : recipes) {
     // A container, a volume or a network may have the base's name.
-    const Json& base = found[guessed.size() + names.size()];
+    const Json& base = found.at(recipe.base);
     const std::string id = text_member(base.contains("RepoTags") ? base : fetch_base(recipe.base), "Id");
-    names.push_back(recipe.tag(id));
+    tags.push_back(recipe.tag(id));
     if (try_read_file(hint_for(recipe.base)) != id) write_file(hint_for(recipe.base), id);
   }
-  if (guessed != names) found = look_up(names);
+  if (!std::ranges::all_of(tags, [&](const std::string& tag) { return found.contains(tag); })) look_up(tags);
 
   const auto build_one = [&](size_t i) {
-    *results[i] = ensure_built(recipes[i], names[i], found[i], options);
+    *results[i] = ensure_built(recipes[i], tags[i], found.at(tags[i]), options);
   };
   // Squid's image is built in parallel. The others are built one at a time, since they share their first
   // layers.
   std::future<void> squid;
   if (policy.egress) squid = std::async(std::launch::async, build_one, 0);
-  const bool installed = is_filled(found[found.size() - 2]) && !found.back().is_null();
-  images.sidecar =
-      installed ? image_from(sidecar_tag, found.back()) : install_binary(sidecar_tag, images.binary_volume);
+  const bool installed = is_filled(found.at(images.binary_volume)) && !found.at(sidecar_tag).is_null();
+  images.sidecar = installed ? image_from(sidecar_tag, found.at(sidecar_tag))
+                             : install_binary(sidecar_tag, images.binary_volume);
   for (size_t i = policy.egress ? 1 : 0; i < recipes.size(); ++i) build_one(i);
   if (policy.egress) squid.get();
   return images;
