@@ -80,8 +80,8 @@ void Streams::add_poll_entries(std::vector<pollfd>& entries) const {
 }
 
 bool Streams::transfer(std::uint32_t stream, Inward& inward) {
-  if (const size_t written = inward.pipe.flush(); written > 0)
-    link_.send(FrameType::kCredit, stream, link::number_payload(written));
+  if (const size_t credit = inward.credit.add(inward.pipe.flush()); credit > 0)
+    link_.send(FrameType::kCredit, stream, link::number_payload(credit));
   if (!inward.pipe.is_open()) link_.send(FrameType::kClose, stream);
   if (!inward.pipe.is_open()) return false;
   if (!inward.ended || inward.pipe.backlog() > 0) return true;
@@ -92,7 +92,11 @@ bool Streams::transfer(std::uint32_t stream, Inward& inward) {
 
 bool Streams::transfer(std::uint32_t stream, Outward& outward, bool is_ready) {
   if (const auto bytes = is_ready && may_read(outward) ? read_from_peer(outward.pipe.get()) : std::nullopt) {
-    link_.send(bytes->empty() ? FrameType::kEnd : FrameType::kData, stream, *bytes);
+    // A command's output mostly ends because it exits, and so kExited follows.
+    if (bytes->empty() && stream < kFirstAcceptedStream)
+      link_.send_with_next(FrameType::kEnd, stream);
+    else
+      link_.send(bytes->empty() ? FrameType::kEnd : FrameType::kData, stream, *bytes);
     if (bytes->empty()) return false;
     outward.credit -= static_cast<std::int64_t>(bytes->size());
     if (outward.left) *outward.left -= static_cast<std::int64_t>(bytes->size());

@@ -143,7 +143,7 @@ class Supervisor {
     if (phase_ == Phase::kEmptying || (phase_ == Phase::kLastSync && awaits_connections_))
       deadline = Clock::now() + kServerInterval;
     if (output_ && output_->in_pass() && link_.backlog() < link::kWindow) deadline = Clock::now();
-    poll_until(entries, deadline);
+    poll_until(entries, std::min(deadline, link_.held_until()));
     ReadySet ready;
     for (const pollfd& entry : entries) {
       if (entry.revents != 0) ready.insert(entry.fd);
@@ -260,7 +260,7 @@ class Supervisor {
   }
 
   void announce_start(std::uint32_t id, const Command& command) {
-    link_.send(FrameType::kStarted, id, link::number_payload(static_cast<size_t>(command.group)));
+    link_.send_with_next(FrameType::kStarted, id, link::number_payload(static_cast<size_t>(command.group)));
   }
 
   // Returns false if the command will never start. Its process, if it has one, then exits by itself.

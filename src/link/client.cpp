@@ -50,6 +50,7 @@ void Client::serve() {
                                {wake_.fd(), POLLIN, 0},
                                outbox_.poll_entry()}};
     const Deadline give_up = give_up_;
+    needs_waking_ = outbox_.backlog() == 0;
     lock.unlock();
     hooks_.changed();
     if (Clock::now() >= give_up || !poll_until(fds, give_up)) break;
@@ -87,6 +88,7 @@ void Client::serve() {
 void Client::handle(const Frame& frame) {
   std::unique_lock lock(mutex_);
   last_activity_ = Clock::now();
+  needs_waking_ = false;
   switch (frame.type) {
     case FrameType::kHello:
       connected_ = true;
@@ -186,7 +188,7 @@ Client::Stream& Client::stream_of(ExecId exec, Channel channel) {
 }
 
 void Client::send(FrameType type, std::uint32_t id, std::string_view payload) {
-  if (outbox_.backlog() == 0) wake_.set();
+  if (std::exchange(needs_waking_, false)) wake_.set();
   outbox_.send(type, id, payload);
 }
 
@@ -282,8 +284,11 @@ void Client::close(ExecId exec, Channel channel) {
 
 void Client::consumed(ExecId exec, Channel channel, size_t count) {
   const std::scoped_lock lock(mutex_);
-  stream_of(exec, channel).in_flight -= count;
-  send(FrameType::kCredit, stream_id(exec, channel), number_payload(count));
+  Stream& stream = stream_of(exec, channel);
+  const size_t credit = stream.credit.add(count);
+  if (credit == 0) return;
+  stream.in_flight -= credit;
+  send(FrameType::kCredit, stream_id(exec, channel), number_payload(credit));
 }
 
 std::string Client::greeting() const {

@@ -21,8 +21,10 @@ void Connection::stop_sending() const {
 
 void Connection::consumed(size_t count) const {
   owner_->update(id_, [&](Connections::State& state) {
-    state.unconsumed -= count;
-    if (count > 0) owner_->send_(FrameType::kCredit, stream_id(id_, Channel::kStdout), number_payload(count));
+    const size_t credit = state.credit.add(count);
+    if (credit == 0) return;
+    state.uncredited -= credit;
+    owner_->send_(FrameType::kCredit, stream_id(id_, Channel::kStdout), number_payload(credit));
   });
 }
 
@@ -79,8 +81,8 @@ void Connections::handle(const Frame& frame) {
     handlers = state.handlers;
     if (channel == Channel::kStdout && state.receiving && frame.type == FrameType::kData &&
         !frame.payload.empty()) {
-      state.unconsumed += frame.payload.size();
-      if (state.unconsumed > kConnectionWindow) throw violation("a stream overran its window");
+      state.uncredited += frame.payload.size();
+      if (state.uncredited > kConnectionWindow) throw violation("a stream overran its window");
     } else if (channel == Channel::kStdout && state.receiving && frame.type == FrameType::kEnd) {
       state.receiving = false;
     } else if (channel == Channel::kStdin && frame.type == FrameType::kCredit) {

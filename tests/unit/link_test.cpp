@@ -105,5 +105,39 @@ TEST(Connections, HoldASupervisorToEachWindowAndForgetWhatHasEnded) {
   EXPECT_TRUE(connections->open({}, {}, 1));
 }
 
+TEST(Connections, CreditSmallReadsTogetherAndLoseNone) {
+  const auto connections = std::make_shared<Connections>();
+  std::vector<size_t> credits;
+  connections->attach([&](FrameType type, std::uint32_t /*id*/, std::string_view payload) {
+    if (type == FrameType::kCredit) credits.push_back(number_in(payload));
+  });
+  const Connection connection = connections->open({}, {}, 1).value();
+  // Twice the window, which the supervisor may send only because credit comes back.
+  for (size_t sent = 0; sent < 2 * kConnectionWindow; sent += kKiB) {
+    connections->handle({FrameType::kData, stream_id(kFirstDialed, Channel::kStdout), std::string(kKiB, 'x')});
+    connection.consumed(kKiB);
+  }
+  EXPECT_EQ(credits, std::vector<size_t>(16, PendingCredit::kSmallest));
+}
+
+TEST(Outbox, HoldsAFrameUntilTheNextOrUntilItsTimeIsOver) {
+  Pipe pipe = make_pipe();
+  Outbox outbox(std::move(pipe.write));
+  outbox.send_with_next(FrameType::kEnd, 1, {}, 1h);
+  EXPECT_EQ(outbox.flush(), 0U);
+  EXPECT_EQ(outbox.poll_entry().fd, -1);
+  outbox.send(FrameType::kAlive, 2);
+  // A frame that is due is not held back by a later one.
+  outbox.send_with_next(FrameType::kEnd, 3, {}, 1h);
+  outbox.flush();
+  EXPECT_EQ(read_some(pipe.read.get()),
+            frame(FrameType::kEnd, 1) + frame(FrameType::kAlive, 2) + frame(FrameType::kEnd, 3));
+
+  outbox.send_with_next(FrameType::kEnd, 4, {}, 0ms);
+  EXPECT_LE(outbox.held_until(), Clock::now());
+  EXPECT_EQ(outbox.flush(), frame(FrameType::kEnd, 4).size());
+  EXPECT_EQ(outbox.held_until(), kNever);
+}
+
 }  // namespace
 }  // namespace mcpsidecar::link

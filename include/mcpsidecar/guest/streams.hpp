@@ -49,6 +49,7 @@ class Streams {
     int descriptor = -1;
     link::Outbox pipe;
     bool ended = false;
+    link::PendingCredit credit;
   };
   struct Outward {
     Fd pipe;

@@ -103,6 +103,7 @@ class Client {
   struct Stream {
     // Bytes sent and not yet credited, in whichever direction the stream flows.
     size_t in_flight = 0;
+    PendingCredit credit;
     std::string queued;
     bool ending = false;
     bool over = false;
@@ -133,6 +134,8 @@ class Client {
   Outbox outbox_;
   std::map<ExecId, Exec> execs_;
   ExecId last_exec_ = 0;
+  // False while the link's thread is known to flush the outbox before it next waits.
+  bool needs_waking_ = false;
   bool connected_ = false;
   bool hung_up_ = false;
   Deadline give_up_ = kNever;

@@ -21,7 +21,8 @@ class Connection {
   struct Handlers {
     // Gets what the socket has received, and then an empty string. Call consumed() for the bytes.
     std::function<void(std::string_view)> received = [](std::string_view /*bytes*/) {};
-    // The socket has taken this many of the bytes given to send().
+    // The socket has taken this many more of the bytes given to send(). Small counts are reported together,
+    // and the last ones may never be.
     std::function<void(size_t)> delivered = [](size_t /*count*/) {};
     // The socket takes no more.
     std::function<void()> broken = [] {};
@@ -70,7 +71,8 @@ class Connections : public std::enable_shared_from_this<Connections> {
   friend class Connection;
   struct State {
     std::shared_ptr<const Connection::Handlers> handlers;
-    size_t unconsumed = 0;
+    size_t uncredited = 0;
+    PendingCredit credit;
     size_t undelivered = 0;
     bool receiving = true;
     bool sending = true;

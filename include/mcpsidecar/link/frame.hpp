@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "mcpsidecar/base/error.hpp"
 
@@ -63,6 +64,23 @@ inline constexpr std::uint32_t kFirstDialed = 1U << 29;
 // How many connections a supervisor accepts at once, and the window of each of their streams.
 inline constexpr size_t kMaxConnections = 512;
 inline constexpr size_t kConnectionWindow = size_t{256} << 10;
+
+// The bytes that a stream's receiver has consumed and not yet credited. Every frame wakes three of the
+// engine's processes on its way, so a small message gets no kCredit of its own.
+class PendingCredit {
+ public:
+  // Far below a window, so that a sender never waits for credit that is being held back.
+  static constexpr size_t kSmallest = kConnectionWindow / 8;
+
+  // Returns the number of bytes to credit now, which may be 0.
+  [[nodiscard]] size_t add(size_t consumed) {
+    bytes_ += consumed;
+    return bytes_ < kSmallest ? 0 : std::exchange(bytes_, 0);
+  }
+
+ private:
+  size_t bytes_ = 0;
+};
 
 constexpr bool flows_in(Channel channel) {
   return channel == Channel::kStdin || channel == Channel::kControlIn;
