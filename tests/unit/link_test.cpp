@@ -114,7 +114,8 @@ TEST(Connections, CreditSmallReadsTogetherAndLoseNone) {
   const Connection connection = connections->open({}, {}, 1).value();
   // Twice the window, which the supervisor may send only because credit comes back.
   for (size_t sent = 0; sent < 2 * kConnectionWindow; sent += kKiB) {
-    connections->handle({FrameType::kData, stream_id(kFirstDialed, Channel::kStdout), std::string(kKiB, 'x')});
+    connections->handle(
+        {FrameType::kData, stream_id(kFirstDialed, Channel::kStdout), std::string(kKiB, 'x')});
     connection.consumed(kKiB);
   }
   EXPECT_EQ(credits, std::vector<size_t>(16, PendingCredit::kSmallest));
