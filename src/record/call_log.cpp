@@ -70,7 +70,8 @@ void CallLog::add(const Json& event) {
   const std::string kind = text_member(event, "event");
   const auto intent = kind == kind_.result ? pending_.find(text_member(event, "call")) : pending_.end();
   if (intent == pending_.end()) return recall(event);
-  Json& record = intent->second;
+  // A copy, since the call stays open if its record can't be written.
+  Json record = intent->second;
   auto& members = record.get_ref<Json::object_t&>();
   members.insert(event.get_ref<const Json::object_t&>().begin(),
                  event.get_ref<const Json::object_t&>().end());

@@ -13,7 +13,6 @@ StandaloneLog::StandaloneLog(const fs::path& audit_log) : calls_(kMcpCall, audit
     const fs::path path = audit_log.string() + (slot == 1 ? ".events" : fmt::format(".events.{}", slot));
     if (lock_ && !fs::exists(path)) break;
     Fd file = open_file(path, O_RDWR | O_CREAT);
-    // Not flock, which LineFile takes around each line.
     struct flock whole{.l_type = F_WRLCK};
     if (::fcntl(file.get(), F_OFD_SETLK, &whole) != 0) {
       if (errno != EAGAIN && errno != EACCES) throw system_error("lock", path.string());

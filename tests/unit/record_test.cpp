@@ -29,6 +29,27 @@ TEST(OutputMirror, RefusesWhatWouldLeaveItsFolderOrItsLimits) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
 }
 
+TEST(CallLog, ACallWhoseRecordCouldNotBeWrittenEndsAsUnfinished) {
+  std::vector<Json> records;
+  bool is_full = true;
+  CallLog log(kMcpCall, "calls", [&](const Json& record) {
+    if (is_full) throw Error("the disk is full");
+    records.push_back(record);
+  });
+  log.add({{"event", kMcpCall.intent}, {"call", "1"}, {"tool", "search"}});
+  EXPECT_THROW(log.add({{"event", kMcpCall.result}, {"call", "1"}, {"success", true}, {"result_length", 7}}),
+               Error);
+
+  is_full = false;
+  log.finish_open_calls([&](std::string_view event, Json fields) {
+    fields["event"] = event;
+    log.add(fields);
+  });
+  ASSERT_EQ(records.size(), 1U);
+  records[0].erase("error");
+  EXPECT_EQ(records[0], Json({{"tool", "search"}, {"success", false}, {"error_type", "Unfinished"}}));
+}
+
 TEST(SquidLog, BecomesARecord) {
   const auto parse = [](const char* line) {
     return parse_squid_line(line, {{"10.0.0.4", "workload"}}).value_or(Json());
