@@ -40,7 +40,7 @@ void CommandLine::declare_runs() {
       ->type_name("TIME");
   prune->add_option("--keep", runs_.keep, "Keep this many of the newest")->type_name("COUNT");
   prune->add_flag("--keep-unapplied", runs_.keep_unapplied,
-                  "Spare runs whose work is in no checkout and on no branch");
+                  "Keep runs whose work is in no checkout and on no branch");
   prune->add_flag("--dry-run", runs_.dry_run, "Only print their names");
   auto* diff = verb("diff", "Show what the workload changed in its workspace", runs_diff,
                     "  mcpsidecar runs diff --stat\n  mcpsidecar runs diff -- src README.md");
