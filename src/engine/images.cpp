@@ -140,9 +140,9 @@ Images prepare_images(const policy::Policy& policy, const BuildOptions& options)
     results.push_back(&result);
   };
   if (policy.egress) want(generate::squid_recipe(), images.squid);
-  if (const auto& storage = policy.spec.storage;
-      storage && !storage->image.empty() && has_image(storage->image))
-    images.workload = image_from(storage->image, inspect_image(storage->image));
+  const std::string kept = policy.spec.storage ? policy.spec.storage->image : "";
+  if (const Json inspected = kept.empty() ? Json() : inspect_image(kept); !inspected.is_null())
+    images.workload = image_from(kept, inspected);
   else if (policy.has_workload)
     want(generate::workload_recipe(policy.spec, account_for(policy.spec)), images.workload);
   for (const policy::Policy& server : policy.servers)
