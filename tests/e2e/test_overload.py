@@ -43,6 +43,7 @@ def test_a_command_can_be_launched_beside_a_process_that_stops_all_others(sessio
     wait_for(lambda: session.run("true", timeout=20)["exit_code"] != 0, "a command to be stopped")
     # A killed process can take a moment to exit. One that still ran would stop this command too.
     assert session.run("while kill -0 $(cat pid); do sleep .05; done", timeout=20)["exit_code"] == 0
+    assert session.run("kill -0 $(cat pid)")["exit_code"] == 1
 
 
 @pytest.mark.docker
