@@ -3,9 +3,24 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <thread>
+
 #include "mcpsidecar/base/error.hpp"
 
 namespace mcpsidecar::record {
+namespace {
+
+// An append takes less time than a thread takes to sleep and be woken, so a waiting thread first yields its
+// core a few times.
+std::unique_lock<std::mutex> lock_yielding(std::mutex& mutex) {
+  constexpr int kMaxYields = 30;
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int i = 0; i < kMaxYields && !lock.try_lock(); ++i) std::this_thread::yield();
+  if (!lock) lock.lock();
+  return lock;
+}
+
+}  // namespace
 
 StandaloneLog::StandaloneLog(const fs::path& audit_log) : calls_(kMcpCall, audit_log) {
   fs::path own;
@@ -36,7 +51,7 @@ void StandaloneLog::take_over(const fs::path& journal) {
 }
 
 void StandaloneLog::append(std::string_view event, Json fields) {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock = lock_yielding(mutex_);
   if (!journal_) throw Error("record", "a call", "the sidecar is stopping");
   journal_->append(event, std::move(fields));
 }
