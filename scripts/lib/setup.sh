@@ -109,7 +109,7 @@ llvm=${LLVM_VERSION:-22}
 # build_sanitized FOLDER SANITIZERS TARGET...
 build_sanitized() {
   install_packages "clang-$llvm" "libclang-rt-$llvm-dev" "llvm-$llvm"
-  configure "$1" "-DCMAKE_CXX_COMPILER=clang++-$llvm" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 "-DMCPSIDECAR_SANITIZE=$2"
+  configure "$1" "-DCMAKE_CXX_COMPILER=clang++-$llvm" -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-O1 -g1" "-DMCPSIDECAR_SANITIZE=$2"
   compile "$1" "${@:3}"
 }
 
