@@ -106,7 +106,8 @@ std::string printable(std::string_view text, bool keep_lines) {
     }
     auto c = static_cast<unsigned char>(text[i]);
     // U+0080 to U+009F are controls too: U+009B starts an escape sequence.
-    const bool c1 = c == 0xc2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) < 0xa0;
+    const std::string_view pair = text.substr(i, 2);
+    const bool c1 = pair >= "\xc2\x80" && pair <= "\xc2\x9f";
     if (c1) c = static_cast<unsigned char>(text[++i]);
     const bool kept = keep_lines && (c == '\n' || c == '\t');
     if (c1 || (is_control(c) && !kept)) {

@@ -61,8 +61,11 @@ class Reader {
     return std::exchange(rest_, rest_.substr(size)).substr(0, size);
   }
   std::string text() { return std::string(view()); }
-  // A few words that go into a message.
-  std::string phrase() { return printable(view().substr(0, 256)); }
+  // A few words that go into a message. They are cut again after escaping, which makes text longer.
+  std::string phrase() {
+    constexpr size_t kLimit = 256;
+    return printable(view().substr(0, kLimit)).substr(0, kLimit);
+  }
 
  private:
   std::string_view rest_;

@@ -48,6 +48,8 @@ TEST(Units, ReadsSizesAndTimesAsPeopleWriteThem) {
 
 TEST(Text, EscapesWhatATerminalWouldObey) {
   EXPECT_EQ(printable("a\x1b[2J\xc2\x9b\né"), "a\\x1b[2J\\x9b\\x0aé");
+  // In Latin-1, the first byte of a C1 control is a letter.
+  EXPECT_EQ(printable("\xc2ge\xc2\n\xc2", true), "\xc2ge\xc2\n\xc2");
   EXPECT_EQ(text_prefix("größe", 3), "grö");
 }
 

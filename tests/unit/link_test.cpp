@@ -43,6 +43,13 @@ TEST(Messages, ACutPayloadIsAnErrorAndNoCrash) {
   EXPECT_EQ(OutputReport::decode(whole).skipped.at(0).reason, "reason");
 }
 
+TEST(Messages, APhraseIsWithinItsLimitOnceEscaped) {
+  const Notice sent{Notice::Kind::kNoResolver, std::string(200, '\x1b')};
+  const std::string subject = Notice::decode(sent.encode()).subject;
+  EXPECT_EQ(subject.size(), 256);
+  EXPECT_TRUE(subject.starts_with("\\x1b\\x1b"));
+}
+
 // Why the host gives up on a stand-in supervisor that sends `bytes` after the first exec.
 std::string verdict_on(const std::string& bytes) {
   const TemporaryDirectory folder;
