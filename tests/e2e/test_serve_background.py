@@ -59,13 +59,15 @@ def test_a_terminal_is_resized_interrupted_and_attached_to_again(session):
             seen += json.loads(socket.recv(60))["text"]
 
     with connect(url, additional_headers=session.server.headers, proxy=None) as socket:
-        socket.send(b"stty size; sleep 600\n")
+        # One program prints and waits, because a Ctrl-C between two would reach only the shell.
+        waiting = b"import os, time; print(*os.get_terminal_size()[::-1]); time.sleep(60)"
+        socket.send(b"python -c '%s'\n" % waiting)
         await_text(socket, "10 40")
     with connect(url, additional_headers=session.server.headers, proxy=None) as socket:
         await_text(socket, "10 40")
         socket.send(json.dumps({"type": "resize", "rows": 50, "columns": 132}))
         socket.send(b"\x03")
-        await_text(socket, "^C")
+        await_text(socket, "KeyboardInterrupt")
         socket.send(b"stty size; exit 3\n")
         *output, last = map(json.loads, socket)
     assert ("50 132" in "".join(each["text"] for each in output), last["exit_code"]) == (True, 3)
