@@ -57,6 +57,7 @@ def test_a_terminal_is_resized_interrupted_and_attached_to_again(session):
         seen = ""
         while text not in seen:
             seen += json.loads(socket.recv(60))["text"]
+        return seen
 
     with connect(url, additional_headers=session.server.headers, proxy=None) as socket:
         # One program prints and waits, because a Ctrl-C between two would reach only the shell.
@@ -67,7 +68,7 @@ def test_a_terminal_is_resized_interrupted_and_attached_to_again(session):
         await_text(socket, "10 40")
         socket.send(json.dumps({"type": "resize", "rows": 50, "columns": 132}))
         socket.send(b"\x03")
-        await_text(socket, "KeyboardInterrupt")
+        assert "^C" in await_text(socket, "KeyboardInterrupt")
         socket.send(b"stty size; exit 3\n")
         *output, last = map(json.loads, socket)
     assert ("50 132" in "".join(each["text"] for each in output), last["exit_code"]) == (True, 3)
