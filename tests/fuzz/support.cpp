@@ -2,6 +2,9 @@
 
 #include <arpa/inet.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+#include <system_error>
 
 #include "mcpsidecar/base/error.hpp"
 
@@ -22,8 +25,10 @@ void require(bool holds, const char* what) {
 Fd connect_to(std::uint16_t port) {
   Fd client(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  require(::connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
-          "the server is gone");
+  // libFuzzer's timer is a signal that interrupts system calls.
+  if (TEMP_FAILURE_RETRY(
+          ::connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)) != 0)
+    throw std::system_error(errno, std::generic_category(), "connect to the server");
   // So that no port is left waiting.
   const linger at_once{1, 0};
   ::setsockopt(client.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
