@@ -10,6 +10,7 @@
 #include "mcpsidecar/engine/docker_engine.hpp"
 #include "mcpsidecar/engine/volumes.hpp"
 #include "mcpsidecar/named/client.hpp"
+#include "mcpsidecar/record/stored_run.hpp"
 #include "mcpsidecar/run/lease.hpp"
 #include "mcpsidecar/terminal/terminal.hpp"
 #include "mcpsidecar/workspace/applied.hpp"
@@ -51,7 +52,14 @@ int remove_sandbox(const NamedArguments& arguments, const HostArguments& host) {
   engine::remove_volumes(state.volumes());
   store->remove();
   if (arguments.json) print_json({{"name", name}, {"disk_bytes", state.work_bytes + state.home_bytes}});
-  log::status("removed {}; the records of its runs stay", name);
+  // The summary of a run that --force has stopped refers to its changes by the name, which is now gone.
+  const bool may_have_work =
+      arguments.force && state.has_workspace && state.stage == named::Stage::kCollected;
+  log::status("removed {}; the records of its runs stay{}", name,
+              may_have_work && fs::exists(state.collected)
+                  ? fmt::format(", and `mcpsidecar runs diff {}` shows its last changes",
+                                record::run_argument(state.collected))
+                  : "");
   return 0;
 }
 

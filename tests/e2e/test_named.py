@@ -152,6 +152,14 @@ def test_a_crash_loses_no_saved_file(project, named, ended_by):
     assert named.run("git log -1 --format=%s; head -1 build.log").out == "Saved\n1\n"
 
 
+def test_a_forced_removal_names_the_run_that_holds_the_work(project, named):
+    named.detach()
+    named.exec("echo unapplied >file")
+    last_line = named.call("rm", "--force", "dev").err.splitlines()[-1]
+    command = last_line.split("`")[1].split()
+    assert "+unapplied" in named.call(*command[1:]).out
+
+
 def test_apply_takes_exactly_the_snapshot_that_diff_showed(project, named):
     named.detach()
     named.exec("echo reviewed >file")
