@@ -105,7 +105,7 @@ void print_applied(const Changes& changes, const workspace::Applied& applied) {
   say("these have conflict markers, for you to resolve", marked);
   say("--conflicts chose the side in", resolved);
   workspace::warn_of_undone(applied.plan);
-  say("applied before, and not as the sandbox has them now; --again brings them once more",
+  say("applied before, and yours now differ; if you have undone the changes, --again brings them once more",
       headlines(changes, applied.changed_since));
   say("not applied, since the host would execute them; read them, and add --allow-flagged",
       headlines(changes, applied.held));
